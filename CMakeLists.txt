@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.28)
+project(rectifier VERSION 0.1.0 LANGUAGES CXX)
+
+option(RECTIFIER_TESTS "Build the tests" ON)
+option(RECTIFIER_SANITIZE "Build only the engine, under ASan and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+include(cmake/targets.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+
+# A folder uses only the folders before it.
+set(folders base model backend plan)
+if(NOT RECTIFIER_SANITIZE)
+  list(APPEND folders data evaluate train report api cli)
+endif()
+
+if(RECTIFIER_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+endif()
+
+foreach(folder IN LISTS folders)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
+    add_subdirectory(src/${folder})
+  endif()
+  if(RECTIFIER_TESTS AND EXISTS ${PROJECT_SOURCE_DIR}/tests/${folder}/CMakeLists.txt)
+    add_subdirectory(tests/${folder})
+  endif()
+endforeach()

@@ -1,0 +1,209 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "base/shape.h"
+#include "model/layers.h"
+
+// The operations that programs are made of. backend/reference defines what each computes.
+// Maps are NHWC in the back end's activation type unless a comment says otherwise; parameters and
+// their gradients are f32. A gradient is written, never added to.
+namespace rectifier::backend {
+
+using TensorId = int;
+constexpr TensorId no_tensor = -1;
+
+/// Turns the batch's samples into the first layer's input: crop or resample, add colour,
+/// normalise, flip, and fold each `block` x `block` square of pixels into channels.
+/// output[Y][X][(dy * block + dx) * 3 + c] is image[Y * block + dy - pad][X * block + dx - pad][c],
+/// and 0 outside the image and in any further channels.
+struct Augment {
+  Shape image;
+  Shape folded;
+  int block = 1;
+  int pad = 0;
+  Shape mean_shape;  ///< 1 x 1 x 3, or the mean image's
+  std::array<float, 3> scale{1, 1, 1};
+  TensorId mean = no_tensor;  ///< f32
+  TensorId output = no_tensor;
+};
+
+enum class ProductKind : uint8_t { convolution, local, dense };
+
+/// The geometry of a layer's multiplications. Weights are laid out as
+///   convolution  [out][kernel][kernel][in / groups]
+///   local        [out height][out width][out][kernel][kernel][in]
+///   dense        [out][in], with 1 x 1 maps
+struct Product {
+  ProductKind kind = ProductKind::convolution;
+  Shape input;
+  Shape output;
+  int kernel = 1;
+  int stride = 1;
+  int pad = 0;
+  int groups = 1;
+
+  int64_t fan_in() const { return int64_t{kernel} * kernel * (input.channels / groups); }
+  int64_t multiply_adds() const { return output.elements() * fan_in(); }
+  int64_t weight_count() const {
+    return (kind == ProductKind::local ? output.elements() : output.channels) * fan_in();
+  }
+};
+
+/// No bias: that belongs to the tail. The network's last product has an f32 output.
+struct ProductForward {
+  Product product;
+  TensorId input = no_tensor;
+  TensorId weights = no_tensor;
+  TensorId output = no_tensor;
+};
+
+struct InputGradient {
+  Product product;
+  TensorId output_gradient = no_tensor;
+  TensorId weights = no_tensor;
+  TensorId input_gradient = no_tensor;
+};
+
+struct WeightGradient {
+  Product product;
+  TensorId input = no_tensor;
+  TensorId output_gradient = no_tensor;
+  TensorId weight_gradient = no_tensor;
+};
+
+/// Zeroes each element with probability `rate` (see dropout_keeps) and scales the others.
+struct DropoutMask {
+  float rate = 0;
+  float scale = 1;
+  uint64_t seed = 0;
+  uint32_t layer = 0;
+};
+
+/// Which map a tail's backward pass reads.
+enum class Saved : uint8_t {
+  nothing,  ///< inference, or a tail that is linear apart from max pooling
+  input,    ///< the stages are computed again from it
+  output    ///< only with bias, activation and max pooling; see backend/arithmetic.h
+};
+
+/// The cheap stages that follow a product, in this order, each optional: bias, activation, LRN,
+/// pooling, dropout. NaN passes through all of them. Of equal maxima, the first in the window wins.
+struct Tail {
+  Shape input;
+  Shape output;
+  TensorId bias = no_tensor;
+  model::Activation activation;
+  TensorId slopes = no_tensor;  ///< PReLU only
+  std::optional<model::Lrn> lrn;
+  std::optional<model::Pool> pool;
+  std::optional<DropoutMask> dropout;
+  Saved saved = Saved::nothing;
+
+  /// An elementwise tail may be given the same memory to read and to write, both ways.
+  bool elementwise() const { return !lrn && !pool; }
+  bool max_pools() const { return pool && pool->kind == model::PoolKind::max; }
+};
+
+struct TailForward {
+  Tail tail;
+  TensorId input = no_tensor;
+  TensorId output = no_tensor;
+  /// u8, for max pooling in training: row * pool size + column of each maximum in its window.
+  TensorId winners = no_tensor;
+};
+
+struct TailBackward {
+  Tail tail;
+  TensorId saved = no_tensor;  ///< the map that tail.saved names
+  TensorId winners = no_tensor;
+  TensorId output_gradient = no_tensor;
+  /// Absent where nothing needs it, as when the tail is only a bias.
+  TensorId input_gradient = no_tensor;
+  TensorId bias_gradient = no_tensor;
+  TensorId slope_gradient = no_tensor;
+};
+
+/// Spatial pyramid pooling (model::Spp). With no levels it only flattens the map into PyTorch's
+/// order: channel, row, column.
+struct Pyramid {
+  Shape input;
+  std::vector<int> levels;
+
+  int64_t outputs() const {
+    int64_t bins = levels.empty() ? input.pixels() : 0;
+    for (const int level : levels) bins += int64_t{level} * level;
+    return bins * input.channels;
+  }
+};
+
+struct PyramidForward {
+  Pyramid pyramid;
+  TensorId input = no_tensor;
+  TensorId output = no_tensor;
+  /// i32, in the output's order, for training with levels: row * width + column of each maximum.
+  TensorId winners = no_tensor;
+};
+
+struct PyramidBackward {
+  Pyramid pyramid;
+  TensorId winners = no_tensor;
+  TensorId output_gradient = no_tensor;
+  TensorId input_gradient = no_tensor;
+};
+
+/// What Softmax adds up over the samples that have a label, as f64 in this order. The label's rank
+/// counts the classes that score higher, and those before it that score the same; a loss that is
+/// not finite makes the sample wrong.
+struct Totals {
+  double images = 0;
+  double loss = 0;
+  double top1_errors = 0;
+  double top5_errors = 0;
+  double first_bad_step = 0;  ///< 1 + Batch::step of the first loss that was not finite, or 0
+};
+
+/// Softmax of logits + bias, with the cross-entropy loss.
+struct Softmax {
+  int classes = 0;
+  TensorId logits = no_tensor;  ///< f32
+  TensorId bias = no_tensor;
+  TensorId totals = no_tensor;          ///< read and written
+  TensorId probabilities = no_tensor;   ///< f32; inference only
+  TensorId logit_gradient = no_tensor;  ///< training only: (p - one-hot) / Batch::whole_size
+};
+
+/// output[i] = source[table[i]], or 0 where the table holds -1. It moves the first layer's weights
+/// into the folded form that Augment's output needs, and their gradient back.
+struct Gather {
+  TensorId source = no_tensor;  ///< f32
+  TensorId table = no_tensor;   ///< i32
+  TensorId output = no_tensor;  ///< f32 or the activation type
+};
+
+/// Adds a micro-batch's gradient to the sum, or starts the sum if Batch::first.
+struct Accumulate {
+  TensorId gradient = no_tensor;
+  TensorId sum = no_tensor;
+};
+
+/// v = momentum * v - rate * (decay * w + g); w += v, where rate = Batch::rate * rate_factor.
+struct Update {
+  float momentum = 0;
+  float decay = 0;
+  float rate_factor = 1;
+  TensorId gradient = no_tensor;
+  TensorId velocity = no_tensor;
+  TensorId weights = no_tensor;
+  TensorId copy = no_tensor;  ///< if there is one, it gets the new weights in its own type
+};
+
+using Operation =
+    std::variant<Augment, ProductForward, InputGradient, WeightGradient, TailForward, TailBackward,
+                 PyramidForward, PyramidBackward, Softmax, Gather, Accumulate, Update>;
+
+}  // namespace rectifier::backend

@@ -1,0 +1,1 @@
+rectifier_library(base PUBLIC fmt::fmt Threads::Threads)

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/shape.h"
+#include "model/layers.h"
+
+namespace rectifier::model {
+
+enum class Role : uint8_t { weights, bias, slopes };
+
+/// How a parameter's first values are drawn.
+struct Distribution {
+  enum class Kind : uint8_t { constant, normal, uniform };
+  Kind kind = Kind::constant;
+  float scale = 0;  ///< the value, the standard deviation, or the bound of (-scale, scale)
+};
+
+/// A learned tensor, in PyTorch's layout:
+///   convolution        weights [out, in / groups, k, k]    bias [out]
+///   locally connected  weights [h, w, out, in, k, k]       bias [h, w, out]
+///   fully connected    weights [out, in]                   bias [out]
+///   PReLU              slopes [channels] or [1]
+struct Parameter {
+  std::string name;  ///< as in the model file: "conv1.weight"
+  Role role = Role::weights;
+  std::vector<int64_t> dimensions;
+  Distribution start;
+  float rate_factor = 1;
+  std::optional<float> decay;  ///< replaces the recipe's weight decay
+
+  int64_t elements() const;
+};
+
+struct Node {
+  std::string name;
+  Layer layer;
+  std::vector<int> inputs;      ///< earlier nodes
+  Shape shape;                  ///< of the output
+  std::vector<int> parameters;  ///< weights then bias, or slopes
+};
+
+/// A network with every size resolved. Nodes are in running order: the first is the Input (RGB),
+/// and the last is the FullyConnected layer whose outputs go to the softmax.
+struct Graph {
+  std::string name;
+  std::vector<Node> nodes;
+  std::vector<Parameter> parameters;
+
+  Shape input_shape() const { return nodes.front().shape; }
+  int classes() const { return nodes.back().shape.channels; }
+  int64_t parameter_count() const;
+  /// For one image, forward.
+  int64_t multiply_adds(const Node& node) const;
+  int64_t multiply_adds() const;
+
+  /// Adds a layer after the last node, with its shape and parameters (which start at zero, slopes
+  /// at the activation's). Refuses, naming the layer and its numbers, if it does not fit.
+  Node& append(std::string layer_name, const Layer& layer);
+};
+
+/// A graph that holds only its input.
+Graph start_graph(std::string name, int height, int width);
+
+}  // namespace rectifier::model

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+// What each kind of layer computes, as plain data.
+namespace rectifier::model {
+
+struct Input {};
+
+/// A square convolution, plus a bias for each output channel.
+struct Convolution {
+  int channels = 0;
+  int kernel = 0;
+  int stride = 1;
+  int pad = 0;
+  int groups = 1;
+};
+
+/// A convolution with its own weights and biases at every output position.
+struct LocallyConnected {
+  int channels = 0;
+  int kernel = 0;
+  int stride = 1;
+  int pad = 0;
+};
+
+/// Weights and biases over the whole input, taken in PyTorch's order: channel, row, column.
+struct FullyConnected {
+  int units = 0;
+};
+
+enum class ActivationKind : uint8_t { identity, relu, leaky_relu, prelu, tanh, sigmoid };
+
+struct Activation {
+  ActivationKind kind = ActivationKind::identity;
+  float slope = 0;      ///< leaky ReLU's fixed slope; PReLU's first one
+  bool shared = false;  ///< PReLU has one slope for the layer, not one for each channel
+};
+
+/// b[c] = a[c] / (k + alpha * sum of a[j]^2)^beta over the `size` (odd) channels centred on c, cut
+/// off at the ends of c's group. Alpha is not divided by the size.
+struct Lrn {
+  int size = 5;
+  float alpha = 1e-4F;
+  float beta = 0.75F;
+  float k = 2;
+  int groups = 1;
+};
+
+enum class PoolKind : uint8_t { max, average };
+
+/// Windows are cut off at the map's edge, and an average divides by the pixels that remain.
+struct Pool {
+  static constexpr int max_size = 15;  ///< of a max pool, so that a place in a window fits a byte
+
+  PoolKind kind = PoolKind::max;
+  int size = 2;
+  int stride = 2;
+  bool round_up = false;  ///< keep a last, partial window, as PyTorch's ceil_mode does
+};
+
+/// Spatial pyramid max pooling. The output is 1 x 1, ordered by level, channel, row, column.
+struct Spp {
+  std::vector<int> levels;
+};
+
+struct Dropout {
+  float rate = 0.5F;
+  /// True scales by 1 / (1 - rate) in training. False, the papers' form, scales by 1 - rate in
+  /// inference.
+  bool rescale = true;
+};
+
+using Layer = std::variant<Input, Convolution, LocallyConnected, FullyConnected, Activation, Lrn,
+                           Pool, Spp, Dropout>;
+
+}  // namespace rectifier::model

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backend/backend.h"
+#include "model/graph.h"
+#include "model/preprocessing.h"
+#include "model/values.h"
+#include "plan/options.h"
+
+namespace rectifier::plan {
+
+/// One kernel of a plan. Work and bytes are for one micro-batch.
+struct StepSummary {
+  std::string layer;
+  std::string operations;
+  std::string kernel;
+  int64_t multiply_adds = 0;  ///< as the direct method counts them
+  size_t bytes = 0;           ///< of the tensors that it reads and writes
+  double seconds = 0;         ///< only from Engine::profile
+};
+
+struct PlanSummary {
+  std::vector<StepSummary> steps;
+  int micro_batch = 0;
+  size_t arena_bytes = 0;
+  size_t persistent_bytes = 0;  ///< weights, their copies and velocities
+};
+
+/// A network planned for one back end, with its weights and optimiser state. Every tensor that
+/// passes in or out has PyTorch's layout.
+class Engine {
+ public:
+  /// Plans, splitting the batch if it does not fit. No memory is touched before load_weights().
+  /// The back end must outlive the engine.
+  Engine(backend::Backend& backend, const model::Graph& graph,
+         const model::Normalisation& normalisation, const Options& options);
+  ~Engine();
+
+  /// The training plan, or the inference plan of an engine that does not train.
+  PlanSummary summary() const;
+
+  void load_weights(const model::ValueSource& source);
+  void load_velocities(const model::ValueSource& source);
+  /// The result may look at the engine's memory, so it holds only until the next step.
+  model::Values weights(int parameter) const;
+  model::Values velocities(int parameter) const;
+  /// The last step's gradient. Needs Options::keep_gradients.
+  model::Values gradients(int parameter) const;
+
+  /// One update from up to Options::batch labelled samples. It does not wait for a GPU.
+  void train(std::span<const Sample> samples, float rate, int64_t step);
+  /// The sums over the training steps since they were last set. It waits for the device.
+  backend::Totals training_totals() const;
+  void set_training_totals(const backend::Totals& totals);
+
+  /// Fills samples x classes `probabilities`, for any number of samples, and returns the sums over
+  /// those that have a label.
+  backend::Totals predict(std::span<const Sample> samples, std::span<float> probabilities);
+
+  /// Runs what summary() describes on one micro-batch, a kernel at a time, and times each.
+  PlanSummary profile(std::span<const Sample> samples, float rate);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace rectifier::plan

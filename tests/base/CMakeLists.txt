@@ -1,0 +1,1 @@
+rectifier_tests(base rectifier_base)
