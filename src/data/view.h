@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <vector>
+
+#include "data/image.h"
+#include "model/preprocessing.h"
+
+namespace rectifier::data {
+
+/// A picture is fitted to `frame`, and the network sees `input`, which is no larger, of that.
+struct View {
+  Size input;
+  Size frame;
+  model::Fit fit = model::Fit::crop;
+};
+
+inline View view_of(Size input, const model::Preprocessing& preprocessing) {
+  return {input, {preprocessing.frame_height, preprocessing.frame_width}, preprocessing.fit};
+}
+
+/// What is drawn at random for each use of a training image.
+struct Augmentation {
+  /// The input lies anywhere in the frame; otherwise at its centre.
+  bool crop = true;
+  /// If above 0, the frame is scaled until its short side is a number drawn from this range, the
+  /// picture is fitted to that, and the input lies anywhere in the whole picture (He et al.).
+  int min_side = 0;
+  int max_side = 0;
+  /// Moves the input by up to this many pixels each way. What lies outside the picture becomes 0.
+  int shift = 0;
+  /// Mirrors half of the samples.
+  bool flip = true;
+  /// The standard deviation of the factors on the colours' principal components; 0.1 in the papers.
+  float colour_noise = 0;
+};
+
+/// Of the training images as fitted to the frame, on the 0-255 scale.
+struct Statistics {
+  std::array<float, 3> mean{};
+  std::array<float, 3> deviation{};
+  /// frame height x frame width x 3.
+  std::vector<float> mean_image;
+  /// The colours' principal components as unit vectors, the largest first, and the square roots
+  /// of their eigenvalues.
+  std::array<std::array<float, 3>, 3> components{};
+  std::array<float, 3> component_deviations{};
+};
+
+/// What the network is shown of a file in evaluation, before normalisation; padding is grey.
+Image centre_view(const std::filesystem::path& path, const View& view);
+
+}  // namespace rectifier::data
