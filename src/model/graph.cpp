@@ -152,8 +152,9 @@ class LayerSizer {
     // In floating point, where the product cannot overflow.
     if (std::accumulate(dimensions.begin(), dimensions.end(), 1.0, std::multiplies<double>()) >
         static_cast<double>(limits::tensor)) {
-      refuse("{} needs {} weights, past the limit of {}; use a smaller size or width, or pool more.",
-             title_, fmt::join(dimensions, " x "), limits::tensor);
+      refuse(
+          "{} needs {} weights, past the limit of {}; use a smaller size or width, or pool more.",
+          title_, fmt::join(dimensions, " x "), limits::tensor);
     }
     parameters_.push_back({fmt::format("{}.{}", name_, suffix), role, std::move(dimensions)});
   }

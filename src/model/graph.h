@@ -13,13 +13,13 @@ namespace rectifier::model {
 
 /// The largest network that is accepted. Each is far above any published classifier's.
 namespace limits {
-constexpr int side = 8192;                      ///< of the input, or of any map
-constexpr int channels = 1 << 20;               ///< also units and classes
-constexpr int kernel = 255;                     ///< also a stride, a pad or an average pool
+constexpr int side = 8192;         ///< of the input, or of any map
+constexpr int channels = 1 << 20;  ///< also units and classes
+constexpr int kernel = 255;        ///< also a stride, a pad or an average pool
 constexpr int nodes = 4096;
 constexpr int spp_levels = 16;
-constexpr int spp_bins = 64;                    ///< along one side
-constexpr int64_t map = int64_t{1} << 30;       ///< elements, for one image
+constexpr int spp_bins = 64;                        ///< along one side
+constexpr int64_t map = int64_t{1} << 30;           ///< elements, for one image
 constexpr int64_t tensor = (int64_t{1} << 31) - 1;  ///< elements of one parameter
 }  // namespace limits
 

@@ -16,7 +16,8 @@ struct Initialisation {
     /// "he": He's forward form for convolutions. The fc layers get [H]'s 0.01, 0.01 and 0.001 at
     /// 4096 units, scaled to keep their gain at other widths. The default recipe's.
     he,
-    /// "he-2015": He's backward form for convolutions; 0.01 for hidden fc layers, 0.001 for the last.
+    /// "he-2015": He's backward form for convolutions; 0.01 for hidden fc layers, 0.001 for the
+    /// last.
     he_2015,
     he_forward,       ///< "he-forward", in every layer
     he_backward,      ///< "he-backward", in every layer

@@ -37,6 +37,10 @@ struct Activation {
   ActivationKind kind = ActivationKind::identity;
   float slope = 0;      ///< leaky ReLU's fixed slope; PReLU's first one
   bool shared = false;  ///< PReLU has one slope for the layer, not one for each channel
+
+  constexpr bool has_slope() const {
+    return kind == ActivationKind::leaky_relu || kind == ActivationKind::prelu;
+  }
 };
 
 /// b[c] = a[c] / (k + alpha * sum of a[j]^2)^beta over the `size` (odd) channels centred on c, cut

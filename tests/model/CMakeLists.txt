@@ -1,0 +1,1 @@
+rectifier_tests(model rectifier_model)

@@ -1,0 +1,207 @@
+#include <gmock/gmock.h>
+
+#include <bit>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "base/error.h"
+#include "base/random.h"
+#include "model/model_file.h"
+#include "model/network.h"
+#include "model/toml_table.h"
+#include "support/refusal.h"
+#include "support/temporary_folder.h"
+
+namespace rectifier::model {
+namespace {
+
+using test::refusal;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::ElementsAreArray;
+using testing::HasSubstr;
+
+TEST(TomlTable, ReadsEachType) {
+  TomlTable table = TomlTable::parse(
+      "on = true\ncount = 3\nrate = 1\nfit = 'pad'\nsteps = [1, 2]\nscales = 0.5\n[inner]\nx = 2.5",
+      "recipe.toml");
+  EXPECT_EQ(table.boolean("on"), true);
+  EXPECT_EQ(table.integer("count", 0, 9), 3);
+  EXPECT_EQ(table.number("rate", 0, 1), 1.0);
+  EXPECT_EQ(table.choice("fit", {"crop", "pad"}), 1);
+  EXPECT_EQ(table.integers("steps", 0, 9), (std::vector<int64_t>{1, 2}));
+  EXPECT_EQ(table.numbers("scales", 0, 1), std::vector{0.5});
+  EXPECT_EQ(table.text("absent"), std::nullopt);
+  EXPECT_THAT(refusal([&] { table.finish(); }), AllOf(HasSubstr("'inner'"), HasSubstr("line 7")));
+  EXPECT_EQ(table.table("inner").value_or(table).text_or_number("x"), "2.5");
+  table.finish();
+  EXPECT_EQ(refusal([&] { table.integer("count", 4, 9); }),
+            "recipe.toml, line 2: count must be a whole number from 4 to 9, not 3.");
+  EXPECT_THAT(refusal([&] { table.number("on", 0, 1); }), HasSubstr("not true"));
+  EXPECT_THAT(refusal([&] { table.boolean("count"); }), HasSubstr("true or false"));
+}
+
+TEST(TomlTable, AnAssignmentNeedsNoQuotes) {
+  EXPECT_EQ(TomlTable::assignment("lr=1e-2", "--set").number("lr", 0, 1), 0.01);
+  EXPECT_EQ(TomlTable::assignment("init=he-2015", "--set").text("init"), "he-2015");
+  EXPECT_EQ(TomlTable::assignment("a=x\"y\\", "--set").text("a"), "x\"y\\");
+  EXPECT_EQ(refusal([] { TomlTable::assignment("lr=fast", "--set").number("lr", 0, 1); }),
+            "--set: lr must be a number from 0 to 1, not \"fast\".");
+  EXPECT_THAT(refusal([] { TomlTable::assignment("lr", "--set"); }), HasSubstr("key=value"));
+}
+
+TEST(TomlTable, HugeDeepOrBrokenTextIsRefused) {
+  std::string dotted;
+  for (int part = 0; part < 500'000; ++part) dotted += "a.";
+  for (const std::string& text : std::vector<std::string>{
+           std::string(TomlTable::max_bytes + 1, ' '), "a = " + std::string(100'000, '['),
+           dotted + "a = 1", "[\n", "[[#", "[.", "a = {,", "a = [}", "a = 1979-05-27T"}) {
+    EXPECT_THAT(refusal([&] { TomlTable::parse(text, "odd.toml"); }), HasSubstr("odd.toml"));
+  }
+}
+
+TEST(TomlTable, QuotedTextComesBack) {
+  for (const std::string text : {"", "a\"b'c\\d", "line\nbreak\t\x01", "\xE7\x8C\xAB"}) {
+    EXPECT_EQ(TomlTable::parse("a = " + toml_string(text), "text").text("a"), text);
+  }
+  // A file's name need not be UTF-8, and TOML must be.
+  EXPECT_EQ(TomlTable::parse("a = " + toml_string("r\xE9seau"), "text").text("a"),
+            "r\xEF\xBF\xBDseau");
+}
+
+class Files : public testing::Test {
+ protected:
+  /// A model whose tensor i is i, i + 1, i + 2...
+  static Model counting_model() {
+    Model model{load_network("prelu-tiny", {.size = Size{4, 6}, .width = 0.1, .classes = 3}).graph,
+                {"<b>\"a\", b", "=1+1", "\xE7\x8C\xAB"},
+                {5, 7, Fit::pad, {std::vector<float>(105, 9.5F), 5, 7, {0.1F, 0.2F, 0.3F}}}};
+    model.weights = [parameters = model.graph.parameters](int index) {
+      std::vector<float> numbers(parameters[index].elements());
+      for (float next = static_cast<float>(index); float& number : numbers) number = next++;
+      return Values::own(numbers);
+    };
+    return model;
+  }
+
+  std::string saved_bytes() const {
+    save_model(path, counting_model());
+    return std::string(MappedFile(path).text());
+  }
+
+  /// Faster than write_file, which waits for the disk.
+  void put(const std::string& bytes) const {
+    std::filesystem::remove(path);
+    std::ofstream(path, std::ios::binary) << bytes;
+  }
+
+  std::string refusal_of(const std::string& bytes) const {
+    put(bytes);
+    return refusal([&] { load_model(path); });
+  }
+
+  static std::string with_header(const std::string& header, const std::string& data = "") {
+    const auto length = std::bit_cast<std::array<char, 8>>(uint64_t{header.size()});
+    return std::string(length.begin(), length.end()) + header + data;
+  }
+
+  test::TemporaryFolder folder;
+  std::filesystem::path path = folder / "model.safetensors";
+};
+
+TEST_F(Files, AModelComesBackWhole) {
+  Model saved = counting_model();
+  saved.extra = {{"step", "12"}};
+  saved.velocities = [&](int index) {
+    return Values::own(std::vector<float>(saved.graph.parameters[index].elements(), -1));
+  };
+  save_model(path, saved);
+  const Model loaded = load_model(path);
+  std::filesystem::remove(path);
+
+  EXPECT_EQ(to_toml(loaded.graph), to_toml(saved.graph));
+  EXPECT_EQ(loaded.classes, saved.classes);
+  EXPECT_EQ(loaded.extra, saved.extra);
+  EXPECT_EQ(loaded.preprocessing.frame_width, 7);
+  EXPECT_EQ(loaded.preprocessing.fit, Fit::pad);
+  EXPECT_EQ(loaded.preprocessing.normalisation.mean, saved.preprocessing.normalisation.mean);
+  EXPECT_EQ(loaded.preprocessing.normalisation.mean_height, 5);
+  EXPECT_THAT(loaded.preprocessing.normalisation.scale, ElementsAre(0.1F, 0.2F, 0.3F));
+  for (int index = 0; index < std::ssize(saved.graph.parameters); ++index) {
+    EXPECT_THAT(loaded.weights(index).numbers, ElementsAreArray(saved.weights(index).numbers));
+    EXPECT_THAT(loaded.velocities(index).numbers, testing::Each(-1));
+  }
+}
+
+TEST_F(Files, WholeCacheLinesAreAlignedAndNotCopied) {
+  const std::vector<TensorShape> shapes{{"odd", {3}}, {"even", {4, 8}}};
+  write_safetensors(path, {}, shapes,
+                    [](int index) { return Values::own(std::vector<float>(index == 0 ? 3 : 32)); });
+  const SafetensorsFile file(path);
+  const void* start = file.values(shapes[1]).numbers.data();
+  EXPECT_EQ(start, file.tensors().at("even").bytes.data());
+  EXPECT_EQ(std::bit_cast<uintptr_t>(start) % 64, 0);
+  EXPECT_THAT(refusal([&] { file.values({"even", {8, 4}}); }), HasSubstr("[4, 8], not F32 [8, 4]"));
+  EXPECT_THAT(refusal([&] { file.values({"other", {1}}); }), HasSubstr("no tensor other"));
+}
+
+TEST_F(Files, UnalignedTensorsOfOtherWritersAreRead) {
+  put(with_header(R"({"a":{"dtype":"F32","shape":[1],"data_offsets":[0,4]}} )",
+                  std::string("\0\0\xC0\x3F", 4)));
+  EXPECT_THAT(SafetensorsFile(path).values({"a", {1}}).numbers, ElementsAre(1.5F));
+}
+
+TEST_F(Files, AFailedSaveKeepsTheOldFile) {
+  const std::string before = saved_bytes();
+  Model broken = counting_model();
+  broken.weights = [](int) { return Values::own({1}); };
+  EXPECT_THROW(save_model(path, broken), Error);
+  EXPECT_EQ(MappedFile(path).text(), before);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST_F(Files, EveryTruncationIsRefused) {
+  const std::string whole = saved_bytes();
+  for (size_t size = 9; size < whole.size(); size += 1 + size / 20) {
+    EXPECT_THAT(refusal_of(whole.substr(0, size)), HasSubstr("cut short")) << size;
+  }
+  EXPECT_THAT(refusal_of(whole.substr(0, whole.size() - 1)), HasSubstr("cut short"));
+  EXPECT_THAT(refusal_of(""), HasSubstr("empty"));
+  EXPECT_THAT(refusal_of(whole + "x"), HasSubstr("damaged"));
+}
+
+TEST_F(Files, ForeignAndNewerFilesAreRefusedWithTheReason) {
+  EXPECT_THAT(refusal_of("PK\x03\x04 a PyTorch checkpoint"), HasSubstr("not a safetensors"));
+  EXPECT_THAT(refusal_of(std::string(8, '\xFF') + "{}"), HasSubstr("not a safetensors"));
+  EXPECT_THAT(refusal_of(with_header("{}")), HasSubstr("no Rectifier model"));
+  EXPECT_THAT(refusal_of(with_header(R"({"__metadata__":{"rectifier.format_version":"2"}})")),
+              HasSubstr("update Rectifier"));
+  EXPECT_THAT(refusal_of(with_header(R"({"__metadata__":{"rectifier.format_version":"1"}})")),
+              HasSubstr("incomplete"));
+  for (const std::string& header : std::vector<std::string>{
+           "{\"a\":" + std::string(200'000, '[') + std::string(200'000, ']') + "}", "{\"a\":1}",
+           R"({"a":{"dtype":"F32","shape":[-1],"data_offsets":[0,4]}})",
+           R"({"a":{"dtype":"F32","shape":[1],"data_offsets":[4,0]}})"}) {
+    EXPECT_THAT(refusal_of(with_header(header, "1234")), HasSubstr("damaged"));
+  }
+}
+
+TEST_F(Files, RandomDamageToTheHeaderIsReadOrRefused) {
+  const std::string whole = saved_bytes();
+  uint32_t header = 0;
+  std::memcpy(&header, whole.data(), sizeof(header));
+  const std::string_view letters = "019-.e\",[]{}x\\\xFF";
+  RandomStream random(3, Purpose::synthetic, 0);
+  int refused = 0;
+  constexpr int trials = 1500;
+  for (int trial = 0; trial < trials; ++trial) {
+    std::string bytes = whole;
+    bytes[random.below(header)] = letters[random.below(letters.size())];
+    refused += refusal_of(bytes) == "not refused" ? 0 : 1;
+  }
+  EXPECT_GT(refused, trials * 3 / 4);
+}
+
+}  // namespace
+}  // namespace rectifier::model
