@@ -29,6 +29,7 @@ if(RECTIFIER_TESTS)
   find_package(GTest REQUIRED)
 endif()
 
+file(GLOB_RECURSE folder_lists CONFIGURE_DEPENDS src/*CMakeLists.txt tests/*CMakeLists.txt)
 foreach(folder IN LISTS folders)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
     add_subdirectory(src/${folder})

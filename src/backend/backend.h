@@ -77,6 +77,12 @@ struct InputForm {
   int channel_multiple = 1;
 };
 
+/// What the device was measured to do at best, in the back end's precision.
+struct Peaks {
+  double multiply_adds_per_second = 0;
+  double bytes_per_second = 0;
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -86,6 +92,8 @@ class Backend {
   /// The hardware and the arithmetic, for people.
   virtual std::string description() const = 0;
   virtual Precision precision() const = 0;
+  /// Takes a fraction of a second. Zeros mean that the back end cannot say.
+  virtual Peaks measure_peaks() { return {}; }
 
   virtual ElementType activation_type() const = 0;
   /// The type in which the product's kernels read weights. If it is not f32, the planner keeps a
@@ -94,6 +102,7 @@ class Backend {
   virtual InputForm input_form(const Product& first) const = 0;
 
   /// A kernel for the first of `operations`, and for as many of those after it as it can fuse.
+  /// The program outlives the kernel.
   virtual std::unique_ptr<Kernel> make_kernel(const Program& program,
                                               std::span<const Operation> operations) = 0;
   /// By default the kernels run one after the other. The launches may be any part of a program.

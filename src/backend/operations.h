@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cfloat>
 #include <cstdint>
 #include <optional>
 #include <variant>
@@ -92,7 +93,8 @@ enum class Saved : uint8_t {
 };
 
 /// The cheap stages that follow a product, in this order, each optional: bias, activation, LRN,
-/// pooling, dropout. NaN passes through all of them. Of equal maxima, the first in the window wins.
+/// pooling, dropout (only in an elementwise tail). NaN passes through all of them. Of equal maxima,
+/// the first in the window wins.
 struct Tail {
   Shape input;
   Shape output;
@@ -165,6 +167,15 @@ struct Totals {
   double top1_errors = 0;
   double top5_errors = 0;
   double first_bad_step = 0;  ///< 1 + Batch::step of the first loss that was not finite, or 0
+
+  RECTIFIER_PORTABLE void add(double sample_loss, int rank, int64_t step) {
+    const bool finite = sample_loss >= -DBL_MAX && sample_loss <= DBL_MAX;
+    images += 1;
+    loss += sample_loss;
+    top1_errors += finite && rank < 1 ? 0 : 1;
+    top5_errors += finite && rank < 5 ? 0 : 1;
+    if (!finite && first_bad_step == 0) first_bad_step = static_cast<double>(step + 1);
+  }
 };
 
 /// Softmax of logits + bias, with the cross-entropy loss.

@@ -74,7 +74,7 @@ MappedFile::MappedFile(const fs::path& path) {
   // O_NONBLOCK keeps a named pipe from hanging the call.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) refuse("Cannot open {} ({}); check the path.", path.string(), last_error());
-  struct stat status {};
+  struct stat status{};
   const bool regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
   if (regular && status.st_size > 0) {
     size_ = status.st_size;

@@ -39,9 +39,8 @@ size_t index_of_name(std::string_view name, const std::vector<std::string>& vali
                      std::string_view what) {
   const auto found = std::ranges::find(valid, name);
   if (found != valid.end()) return found - valid.begin();
-  const std::string choices = valid.size() <= most_names_listed
-                                  ? fmt::format(" (one of {})", fmt::join(valid, ", "))
-                                  : "";
+  const std::string choices =
+      valid.size() <= most_names_listed ? fmt::format(" (one of {})", fmt::join(valid, ", ")) : "";
   refuse("'{}' is not a known {}{}; did you mean '{}'?", name.substr(0, longest_name), what,
          choices, nearest_name(name, valid));
 }

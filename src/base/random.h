@@ -22,9 +22,10 @@ RECTIFIER_PORTABLE inline RandomBits philox(uint64_t key, RandomBits counter) {
   for (int round = 0; round < 10; ++round) {
     const uint64_t first = uint64_t{0xD2511F53U} * counter.word[0];
     const uint64_t second = uint64_t{0xCD9E8D57U} * counter.word[2];
-    counter = {
-        {static_cast<uint32_t>(second >> 32) ^ counter.word[1] ^ key0, static_cast<uint32_t>(second),
-         static_cast<uint32_t>(first >> 32) ^ counter.word[3] ^ key1, static_cast<uint32_t>(first)}};
+    counter = {{static_cast<uint32_t>(second >> 32) ^ counter.word[1] ^ key0,
+                static_cast<uint32_t>(second),
+                static_cast<uint32_t>(first >> 32) ^ counter.word[3] ^ key1,
+                static_cast<uint32_t>(first)}};
     key0 += 0x9E3779B9U;
     key1 += 0xBB67AE85U;
   }

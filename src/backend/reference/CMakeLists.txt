@@ -1,0 +1,1 @@
+rectifier_library(reference PUBLIC rectifier_program)

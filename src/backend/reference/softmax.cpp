@@ -1,0 +1,37 @@
+#include <algorithm>
+#include <cmath>
+
+#include "backend/reference/context.h"
+
+namespace rectifier::backend::reference {
+
+void run(const Softmax& op, const Context& context) {
+  const Numbers logits = context.load(op.logits);
+  const Numbers bias = context.load(op.bias);
+  Totals& totals = *context.frame.at<Totals>(op.totals);
+  Numbers probabilities;
+  Numbers gradient;
+  for (int image = 0; image < context.batch.size(); ++image) {
+    Numbers scores = bias;
+    for (int c = 0; c < op.classes; ++c) scores[c] += logits[int64_t{image} * op.classes + c];
+    const double highest = *std::ranges::max_element(scores);
+    double sum = 0;
+    for (const double score : scores) sum += std::exp(score - highest);
+
+    const int label = context.batch.samples[image].label;
+    for (int c = 0; c < op.classes; ++c) {
+      probabilities.push_back(std::exp(scores[c] - highest) / sum);
+      gradient.push_back((probabilities.back() - (c == label ? 1 : 0)) / context.batch.whole_size);
+    }
+    if (label < 0) continue;
+    int rank = 0;
+    for (int c = 0; c < op.classes; ++c) {
+      if (scores[c] > scores[label] || (scores[c] == scores[label] && c < label)) ++rank;
+    }
+    totals.add(std::log(sum) + highest - scores[label], rank, context.batch.step);
+  }
+  context.store(op.probabilities, probabilities);
+  context.store(op.logit_gradient, gradient);
+}
+
+}  // namespace rectifier::backend::reference

@@ -1,0 +1,1 @@
+rectifier_library(plan PUBLIC rectifier_model rectifier_reference)

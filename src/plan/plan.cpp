@@ -1,0 +1,116 @@
+#include "plan/plan.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <chrono>
+#include <set>
+#include <utility>
+
+namespace rectifier::plan {
+
+using backend::TensorId;
+
+Plan::Plan(backend::Backend& backend, ProgramBuilder source, bool fuse)
+    : backend_(backend), source_(std::move(source)) {
+  const std::span<const backend::Operation> operations = program().operations;
+  for (size_t first = 0; first < operations.size(); first += extents_.back().count) {
+    const auto& kernel = kernels_.emplace_back(
+        backend.make_kernel(program(), operations.subspan(first, fuse ? std::dynamic_extent : 1)));
+    extents_.push_back(
+        {first, kernel->operation_count(), kernel->scratch_bytes(), kernel->overlaps()});
+  }
+  layout_ = lay_out(program(), extents_, fuse);
+}
+
+std::vector<StepSummary> Plan::steps() const {
+  std::vector<StepSummary> steps;
+  for (size_t index = 0; index < kernels_.size(); ++index) {
+    const StepExtent& extent = extents_[index];
+    const auto operations = std::span(program().operations).subspan(extent.first, extent.count);
+    StepSummary step{.layer = source_.layers[extent.first],
+                     .operations = describe_all(operations),
+                     .kernel = kernels_[index]->name()};
+    std::set<TensorId> read;
+    std::set<TensorId> written;
+    for (const backend::Operation& operation : operations) {
+      step.multiply_adds += multiply_adds(operation) * program().batch;
+      for (const TensorId tensor : reads(operation)) read.insert(tensor);
+      for (const TensorId tensor : writes(operation)) written.insert(tensor);
+    }
+    for (const auto* tensors : {&read, &written}) {
+      for (const TensorId tensor : *tensors) {
+        if (program().tensors[tensor].persistent || layout_.tensors[tensor] >= 0) {
+          step.bytes += program().bytes(tensor);
+        }
+      }
+    }
+    steps.push_back(std::move(step));
+  }
+  return steps;
+}
+
+void Plan::bind(Store& store, std::shared_ptr<std::byte> arena) {
+  executable_.reset();
+  single_steps_.clear();
+  arena_ = std::move(arena);
+  const auto in_arena = [this](int64_t offset) -> void* {
+    return offset == ArenaLayout::nowhere ? nullptr : arena_.get() + offset;
+  };
+  for (const auto& [tensor, entries] : source_.tables) {
+    store.write(program().tensors[tensor].name, entries.data(), program().bytes(tensor));
+  }
+  addresses_.clear();
+  for (TensorId id = 0; id < std::ssize(program().tensors); ++id) {
+    const backend::Tensor& tensor = program().tensors[id];
+    addresses_.push_back(tensor.persistent ? store.address(tensor.name, program().bytes(id))
+                                           : in_arena(layout_.tensors[id]));
+  }
+  launches_.clear();
+  for (size_t step = 0; step < kernels_.size(); ++step) {
+    launches_.push_back({kernels_[step].get(), {addresses_, in_arena(layout_.scratch[step])}});
+  }
+  executable_ = backend_.link(program(), launches_);
+}
+
+std::vector<double> Plan::time_steps(const backend::Batch& batch) {
+  for (size_t step = single_steps_.size(); step < launches_.size(); ++step) {
+    single_steps_.push_back(backend_.link(program(), {launches_[step]}));
+  }
+  std::vector<double> seconds;
+  backend_.synchronize();
+  for (const auto& step : single_steps_) {
+    const auto start = std::chrono::steady_clock::now();
+    step->run(batch);
+    backend_.synchronize();
+    seconds.push_back(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+  return seconds;
+}
+
+std::string describe_all(std::span<const backend::Operation> operations) {
+  std::vector<std::string> parts;
+  for (size_t first = 0, end = 0; first < operations.size(); first = end) {
+    const std::string words = describe(operations[first]);
+    while (end < operations.size() && describe(operations[end]) == words) ++end;
+    parts.push_back(end - first > 1 ? fmt::format("{} x {}", end - first, words) : words);
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+size_t persistent_bytes(const backend::Program& program) {
+  size_t bytes = 0;
+  for (TensorId tensor = 0; tensor < std::ssize(program.tensors); ++tensor) {
+    if (program.tensors[tensor].persistent) bytes += program.bytes(tensor);
+  }
+  return bytes;
+}
+
+size_t estimate_bytes(const backend::Program& program, bool fuse) {
+  std::vector<StepExtent> steps(program.operations.size());
+  for (size_t index = 0; index < steps.size(); ++index) steps[index].first = index;
+  return persistent_bytes(program) + lay_out(program, steps, fuse).bytes;
+}
+
+}  // namespace rectifier::plan

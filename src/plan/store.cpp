@@ -1,0 +1,104 @@
+#include "plan/store.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+
+namespace rectifier::plan {
+namespace {
+
+/// A filter is channels x taps in PyTorch's layout, and taps x channels in the engine's.
+struct Filter {
+  int64_t channels = 1;
+  int64_t taps = 1;
+
+  explicit Filter(const model::Parameter& parameter) {
+    const auto& sizes = parameter.dimensions;
+    if (parameter.role != model::Role::weights || sizes.size() < 4) return;
+    channels = sizes[sizes.size() - 3];
+    taps = sizes[sizes.size() - 2] * sizes.back();
+  }
+};
+
+/// Transposes each of the `rows` x `columns` matrices that follow each other in `values`.
+model::Values transpose_each(model::Values values, int64_t rows, int64_t columns) {
+  if (rows == 1 || columns == 1) return values;
+  std::vector<float> result(values.numbers.size());
+  for (int64_t start = 0; start < std::ssize(result); start += rows * columns) {
+    for (int64_t column = 0; column < columns; ++column) {
+      for (int64_t row = 0; row < rows; ++row) {
+        result[start + column * rows + row] = values.numbers[start + row * columns + column];
+      }
+    }
+  }
+  return model::Values::own(std::move(result));
+}
+
+model::Values to_engine_layout(const model::Parameter& parameter, const model::Values& values) {
+  if (std::ssize(values.numbers) != parameter.elements()) {
+    refuse("{} needs {} values, but was given {}.", parameter.name, parameter.elements(),
+           values.numbers.size());
+  }
+  const Filter filter(parameter);
+  return transpose_each(values, filter.channels, filter.taps);
+}
+
+}  // namespace
+
+void* Store::address(const std::string& name, size_t bytes) {
+  auto& memory = tensors_[name];
+  if (!memory) memory = backend_.allocate(bytes);
+  return const_cast<void*>(memory.get());  // only borrowed tensors are const, and none is written
+}
+
+void Store::write(const std::string& name, const void* host_memory, size_t bytes) {
+  backend_.upload(address(name, bytes), host_memory, bytes);
+}
+
+void Store::read(const std::string& name, void* host_memory, size_t bytes) {
+  backend_.download(host_memory, address(name, bytes), bytes);
+}
+
+void Store::put(const std::string& name, const model::Parameter& parameter,
+                const model::Values& values, ElementType type) {
+  const model::Values arranged = to_engine_layout(parameter, values);
+  if (type == ElementType::f32) {
+    write(name, arranged.numbers.data(), arranged.numbers.size_bytes());
+    return;
+  }
+  // In pieces, which stay in the cache and hold no second copy.
+  auto* destination = static_cast<uint16_t*>(address(name, arranged.numbers.size() * 2));
+  std::vector<uint16_t> piece(std::min<size_t>(arranged.numbers.size(), 1 << 20));
+  for (size_t start = 0; start < arranged.numbers.size(); start += piece.size()) {
+    const size_t count = std::min(piece.size(), arranged.numbers.size() - start);
+    std::ranges::transform(arranged.numbers.subspan(start, count), piece.begin(),
+                           [](float value) { return to_bf16(value); });
+    backend_.upload(destination + start, piece.data(), count * 2);
+  }
+}
+
+void Store::borrow(const std::string& name, const model::Parameter& parameter,
+                   const model::Values& values) {
+  if (!backend_.shares_host_memory() || !values.owner) return put(name, parameter, values);
+  const model::Values arranged = to_engine_layout(parameter, values);
+  tensors_[name] = std::shared_ptr<const void>(arranged.owner, arranged.numbers.data());
+}
+
+model::Values Store::get(const std::string& name, const model::Parameter& parameter) {
+  const auto count = static_cast<size_t>(parameter.elements());
+  model::Values values;
+  if (backend_.shares_host_memory()) {
+    values.numbers = {static_cast<const float*>(address(name, count * sizeof(float))), count};
+    values.owner = tensors_.at(name);
+  } else {
+    const auto copy = std::make_shared_for_overwrite<float[]>(count);
+    read(name, copy.get(), count * sizeof(float));
+    values = {{copy.get(), count}, copy};
+  }
+  const Filter filter(parameter);
+  return transpose_each(values, filter.taps, filter.channels);
+}
+
+}  // namespace rectifier::plan

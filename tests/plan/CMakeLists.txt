@@ -1,0 +1,1 @@
+rectifier_tests(plan rectifier_plan)
