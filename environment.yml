@@ -4,23 +4,23 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - gxx=14
-  - cmake>=3.28
-  - ninja
-  - ccache
-  - pkg-config
+  - gxx=14.4
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - pkg-config=0.29
   - onednn=3.13.*=*threadpool*
   - libhwy=1.4
   - libopencv=4.13.*=headless*
   - libblas=*=*netlib
-  - libheif=*=*lgpl*
-  - libjpeg-turbo
-  - libarchive
-  - zlib
-  - xxhash
-  - cli11
-  - tomlplusplus
-  - nlohmann_json
-  - fmt
-  - indicators
-  - gtest
+  - libheif=1.19.*=*lgpl*
+  - libjpeg-turbo=3.2
+  - libarchive=3.8
+  - zlib=1.3
+  - xxhash=0.8
+  - cli11=2.7
+  - tomlplusplus=3.3
+  - nlohmann_json=3.12
+  - fmt=12.2
+  - indicators=2.3
+  - gtest=1.18

@@ -1,0 +1,56 @@
+# Every target installs what it needs into .deps/. CONTRIBUTING.md lists them.
+
+TOOLS := $(CURDIR)/.deps/build
+PYTHON := .deps/peers/bin/python
+export PATH := $(TOOLS)/bin:$(PATH)
+
+# $(call configure,FOLDER,OPTIONS)
+configure = "$(TOOLS)/bin/cmake" -S . -B $(1) -G Ninja --log-level=WARNING \
+	-DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$(TOOLS)" \
+	-DCMAKE_CXX_COMPILER="$(TOOLS)/bin/g++" -DCMAKE_CXX_COMPILER_LAUNCHER="$(TOOLS)/bin/ccache" $(2)
+compile = "$(TOOLS)/bin/cmake" --build $(1) --parallel $(JOBS)
+run_tests = "$(TOOLS)/bin/ctest" --test-dir $(1) --output-on-failure --no-tests=error
+JOBS ?= $(shell nproc)
+
+.PHONY: all demo test sanitize lint format bench gpu-kit clean build-tools lint-tools peers
+.NOTPARALLEL:
+
+all: build-tools
+	@$(call configure,build,-DRECTIFIER_TESTS=OFF)
+	@$(call compile,build)
+
+demo: all
+	@scripts/demo.sh
+
+test: build-tools peers
+	@$(call configure,build,-DRECTIFIER_TESTS=ON)
+	@$(call compile,build)
+	@$(call run_tests,build)
+	$(PYTHON) -m pytest -q
+
+sanitize: build-tools
+	@$(call configure,build-sanitize,-DRECTIFIER_SANITIZE=ON)
+	@$(call compile,build-sanitize)
+	@$(call run_tests,build-sanitize)
+
+lint format: build-tools lint-tools
+	@$(call configure,build,-DRECTIFIER_TESTS=ON)
+	.deps/lint/bin/python scripts/lint.py $(if $(filter format,$@),--fix) $(FILES)
+
+bench: all peers
+	$(PYTHON) -m bench $(ARGS)
+
+gpu-kit: all
+	bench/gpu/make_kit.sh
+
+clean:
+	rm -rf build build-sanitize dist
+
+build-tools:
+	@scripts/install_environment.sh environment.yml .deps/build
+
+lint-tools:
+	@scripts/install_environment.sh environment-lint.yml .deps/lint
+
+peers:
+	@scripts/install_environment.sh environment-peers.yml .deps/peers

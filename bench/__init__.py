@@ -1,0 +1,1 @@
+"""Times Rectifier beside its peers. `python -m bench --help` has the options."""

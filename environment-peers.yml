@@ -1,0 +1,20 @@
+# What the parity tests and the benchmarks compare Rectifier with. `make test` and `make bench`
+# install it into .deps/peers.
+name: rectifier-peers
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - gperftools=2.18  # allocators that the rival may be faster with
+  - libjemalloc=5.3
+  - pip:
+      - numpy==2.4.6
+      - onnx==1.24.0
+      - onnxruntime==1.32.0
+      - openvino==2026.5.1
+      - pillow==13.0.0
+      - pytest==9.2.0
+      - safetensors==0.8.0
+      - torch==2.16.0
