@@ -22,5 +22,4 @@ dependencies:
   - tomlplusplus=3.3
   - nlohmann_json=3.12
   - fmt=12.2
-  - indicators=2.3
   - gtest=1.18
