@@ -21,7 +21,7 @@ find_package(fmt REQUIRED)
 # A folder uses only the folders before it.
 set(folders base model backend plan)
 if(NOT RECTIFIER_SANITIZE)
-  list(APPEND folders data evaluate train report api cli)
+  list(APPEND folders data evaluate train report api cli parity)
 endif()
 
 if(RECTIFIER_TESTS)

@@ -39,18 +39,19 @@ std::optional<std::pair<TensorId, TensorId>> overwritable(const backend::Operati
 std::vector<Buffer> find_lives(const backend::Program& program,
                                const std::vector<StepExtent>& steps) {
   std::vector<Buffer> buffers(program.tensors.size());
+  const auto room = [&](TensorId tensor) {
+    return program.tensors[tensor].persistent ? 0 : program.bytes(tensor);
+  };
   for (size_t step = 0; step < steps.size(); ++step) {
     const size_t end = steps[step].overlaps ? steps.size() : step;
     for (size_t index = 0; index < steps[step].count; ++index) {
       const backend::Operation& operation = program.operations[steps[step].first + index];
-      for (const TensorId tensor : writes(operation)) buffers[tensor] = {0, step, end};
       for (const TensorId tensor : reads(operation)) {
         Buffer& buffer = buffers[tensor];
         buffer.dies = std::max(buffer.dies, end);
-        if (buffer.born != step && !program.tensors[tensor].persistent) {
-          buffer.bytes = program.bytes(tensor);
-        }
+        buffer.bytes = buffer.born == step ? 0 : room(tensor);
       }
+      for (const TensorId tensor : writes(operation)) buffers[tensor] = {room(tensor), step, end};
     }
   }
   return buffers;

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "backend/reference/reference.h"
@@ -59,8 +60,15 @@ TEST(Reference, GradientsAgreeWithFiniteDifferences) {
   for (Case test : training_cases()) {
     test.options.fuse = false;
     Trial trial(test.graph, test.options, 1);
+    // A slope of zero before a max pool makes ties, where the loss has no derivative.
+    const model::ValueSource start = [&](int index) {
+      const model::Values varied = varied_weights(test.graph)(index);
+      std::vector<float> values(varied.numbers.begin(), varied.numbers.end());
+      std::ranges::replace(values, 0.0F, 0.1F);
+      return model::Values::own(values);
+    };
+    trial->load_weights(start);
     trial.step();
-    const model::ValueSource start = varied_weights(test.graph);
     std::vector<std::vector<double>> gradients;
     gradients.reserve(test.graph.parameters.size());
     for (int index = 0; index < std::ssize(test.graph.parameters); ++index) {
@@ -76,7 +84,7 @@ TEST(Reference, GradientsAgreeWithFiniteDifferences) {
         const std::vector<double> before = numbers(start(index));
         std::vector<float> moved(before.size());
         for (size_t i = 0; i < moved.size(); ++i) {
-          moved[i] = static_cast<float>(before[i]) + sign * 2e-7F * random.normal();
+          moved[i] = static_cast<float>(before[i]) + sign * 5e-8F * random.normal();
           const double term = sign * (moved[i] - before[i]) * gradients[index][i];
           predicted += term;
           size += term * term;
