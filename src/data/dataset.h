@@ -13,7 +13,7 @@
 // Finding out which images there are. Nothing here decodes a whole data set.
 namespace rectifier::data {
 
-constexpr size_t max_files = 50'000'000;
+constexpr size_t max_files = 16'000'000;
 constexpr size_t max_classes = 1'000'000;
 
 /// `unused` is what a split file leaves out, and what cannot be read.
@@ -52,6 +52,8 @@ struct Dataset {
   std::shared_ptr<const Storage> storage;
 
   size_t count(Split split) const;
+  /// The item's name with the folder or archive before it, for messages.
+  std::string path_of(size_t index) const;
   /// Item `index` at full size. Refuses as read_image() does.
   Image image(size_t index) const;
 };

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "data/dataset.h"
+#include "data/framing.h"
+
+namespace rectifier::data {
+
+/// What a Loader hands out: an item for each position, where its pixels come from, and the sample
+/// that is drawn of them. Threads call it at once.
+class Schedule {
+ public:
+  Schedule(const Dataset& data, std::vector<uint32_t> order, int64_t start)
+      : dataset(data), items(std::move(order)), first(start) {}
+  virtual ~Schedule() = default;
+  Schedule(const Schedule&) = delete;
+  Schedule& operator=(const Schedule&) = delete;
+
+  /// Its pixels are null if the item must be loaded.
+  virtual Picture cached(uint32_t /*item*/) const { return {}; }
+  /// Throws Unreadable if the item is to be passed over.
+  virtual OwnedPicture load(uint32_t item) const = 0;
+  /// Without its label and key.
+  virtual Sample draw(int64_t position, const Picture& picture) const = 0;
+
+  const Dataset& dataset;
+  const std::vector<uint32_t> items;
+  const int64_t first;
+  /// A cached item's key is this plus its index.
+  int64_t first_key = 0;
+  /// The cache is too large to stay in memory, so its pages are asked for ahead of their use.
+  bool read_ahead = false;
+};
+
+}  // namespace rectifier::data

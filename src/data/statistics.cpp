@@ -1,0 +1,192 @@
+#include "data/statistics.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "data/resample.h"
+#include "data/vectorise.h"
+
+namespace rectifier::data {
+namespace {
+
+using Matrix = std::array<std::array<double, 3>, 3>;
+
+/// A multiple of 3, so that a lane always sees the same channel.
+constexpr int lanes = 96;
+/// [distance][lane] sums a byte times the one `distance` further on.
+using LaneSums = std::array<std::array<uint32_t, lanes>, 3>;
+/// A lane holds this many products of two bytes.
+constexpr int64_t lane_capacity = 65536;
+
+RECTIFIER_VECTORISE void add_row(const uint8_t* __restrict row, int64_t count,
+                                 uint32_t* __restrict sums, LaneSums& __restrict products) {
+  for (int64_t i = 0; i < count; ++i) sums[i] += row[i];
+  for (int distance = 0; distance < 3; ++distance) {
+    for (int64_t start = 0; start < count - distance; start += lanes) {
+      const int64_t length = std::min<int64_t>(lanes, count - distance - start);
+      for (int64_t i = 0; i < length; ++i) {
+        products[distance][i] += static_cast<uint16_t>(row[start + i] * row[start + i + distance]);
+      }
+    }
+  }
+}
+
+void empty_into(LaneSums& partial, std::array<uint64_t, 9>& products) {
+  for (size_t first = 0; first < 3; ++first) {
+    for (size_t second = first; second < 3; ++second) {
+      for (size_t lane = first; lane < lanes; lane += 3) {
+        products[first * 3 + second] += partial[second - first][lane];
+      }
+    }
+  }
+  partial = {};
+}
+
+/// Jacobi's method: rotates `matrix` until its diagonal holds the eigenvalues. Returns the
+/// eigenvectors as rows.
+Matrix diagonalise(Matrix& matrix) {
+  Matrix vectors{{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
+  for (size_t step = 0; step < 30; ++step) {
+    const size_t p = step % 3;
+    const size_t q = (step + 1) % 3;
+    const double angle = std::atan2(2 * matrix[p][q], matrix[p][p] - matrix[q][q]) / 2;
+    const auto rotate = [cos = std::cos(angle), sin = std::sin(angle)](double& a, double& b) {
+      const double rotated = cos * a + sin * b;
+      b = cos * b - sin * a;
+      a = rotated;
+    };
+    for (size_t k = 0; k < 3; ++k) rotate(matrix[p][k], matrix[q][k]);
+    for (size_t k = 0; k < 3; ++k) rotate(matrix[k][p], matrix[k][q]);
+    for (size_t k = 0; k < 3; ++k) rotate(vectors[p][k], vectors[q][k]);
+  }
+  return vectors;
+}
+
+void set_components(Matrix covariance, Statistics& statistics) {
+  const Matrix vectors = diagonalise(covariance);
+  std::array<size_t, 3> order{0, 1, 2};
+  std::ranges::stable_sort(order, std::greater{}, [&](size_t i) { return covariance[i][i]; });
+  for (size_t rank = 0; rank < 3; ++rank) {
+    const size_t i = order[rank];
+    statistics.component_deviations[rank] =
+        static_cast<float>(std::sqrt(std::max(covariance[i][i], 0.0)));
+    const double sign = vectors[i][0] < 0 ? -1 : 1;
+    for (size_t c = 0; c < 3; ++c) {
+      statistics.components[rank][c] = static_cast<float>(sign * vectors[i][c]);
+    }
+  }
+}
+
+}  // namespace
+
+PixelSums::PixelSums(const Framing& framing)
+    : framing_(framing),
+      sums_(framing.frame.bytes()),
+      corners_(Size{framing.frame.height + 1, framing.frame.width + 1}.pixels()) {}
+
+PixelSums::PixelSums(const Framing& framing, Bytes saved) : PixelSums(framing) {
+  const auto take = [&](auto& values) {
+    const Bytes part = slice(saved, 0, bytes_of(values).size());
+    std::memcpy(values.data(), part.data(), part.size());
+    saved = saved.subspan(part.size());
+  };
+  take(sums_);
+  take(corners_);
+  take(products_);
+}
+
+std::vector<uint8_t> PixelSums::saved() const {
+  std::vector<uint8_t> bytes;
+  for (const Bytes part : {bytes_of(sums_), bytes_of(corners_), bytes_of(products_)}) {
+    bytes.insert(bytes.end(), part.begin(), part.end());
+  }
+  return bytes;
+}
+
+void PixelSums::add(const Picture& picture) {
+  const Size frame = framing_.frame;
+  Sample view = centre_sample(picture, framing_, frame);
+  const auto margin = [](float corner, float step) {
+    return static_cast<int>(std::lround(std::max(-corner, 0.0F) / step));
+  };
+  const int top = margin(view.top, view.step_y);
+  const int left = margin(view.left, view.step_x);
+  view.top = std::max(view.top, 0.0F);
+  view.left = std::max(view.left, 0.0F);
+  const Size fitted = Framing{frame, framing_.fit}.target(picture.original);
+  const Size size{std::min(fitted.height, frame.height), std::min(fitted.width, frame.width)};
+  if (view.step_x == 1 && view.step_y == 1) {
+    const int64_t corner = std::lround(view.top) * view.width + std::lround(view.left);
+    add_window(view.pixels + corner * 3, int64_t{view.width} * 3, top, left, size);
+  } else {
+    add_window(resample(view, size).pixels.data(), int64_t{size.width} * 3, top, left, size);
+  }
+}
+
+void PixelSums::add_window(const uint8_t* pixels, int64_t stride, int top, int left, Size size) {
+  const int64_t width = framing_.frame.width;
+  const int64_t row_bytes = int64_t{size.width} * 3;
+  const int64_t rows_that_fit = lane_capacity / (row_bytes / lanes + 1);
+  LaneSums partial{};
+  for (int64_t y = 0; y < size.height; ++y) {
+    add_row(pixels + y * stride, row_bytes, &sums_[((top + y) * width + left) * 3], partial);
+    if ((y + 1) % rows_that_fit == 0 || y + 1 == size.height) empty_into(partial, products_);
+  }
+  const auto corner = [&](int y, int x) -> uint32_t& { return corners_[y * (width + 1) + x]; };
+  ++corner(top, left);
+  --corner(top, left + size.width);
+  --corner(top + size.height, left);
+  ++corner(top + size.height, left + size.width);
+}
+
+void PixelSums::add(const PixelSums& other, int sign) {
+  const auto merge = [sign](auto& own, const auto& others) {
+    for (size_t i = 0; i < own.size(); ++i) own[i] += sign * others[i];
+  };
+  merge(sums_, other.sums_);
+  merge(corners_, other.corners_);
+  merge(products_, other.products_);
+}
+
+std::vector<uint32_t> PixelSums::coverage() const {
+  const int64_t width = framing_.frame.width;
+  std::vector<uint32_t> counts(framing_.frame.pixels());
+  for (int64_t y = 0; y < framing_.frame.height; ++y) {
+    uint32_t along_row = 0;
+    for (int64_t x = 0; x < width; ++x) {
+      along_row += corners_[y * (width + 1) + x];
+      counts[y * width + x] = along_row + (y > 0 ? counts[(y - 1) * width + x] : 0);
+    }
+  }
+  return counts;
+}
+
+Statistics PixelSums::statistics() const {
+  const std::vector<uint32_t> counts = coverage();
+  const double pixels = std::max(std::accumulate(counts.begin(), counts.end(), 0.0), 1.0);
+  std::array<double, 3> mean{};
+  for (size_t i = 0; i < sums_.size(); ++i) mean[i % 3] += sums_[i];
+  for (double& channel : mean) channel /= pixels;
+
+  Statistics result;
+  Matrix covariance{};
+  for (size_t c = 0; c < 3; ++c) {
+    for (size_t d = c; d < 3; ++d) {
+      covariance[c][d] = static_cast<double>(products_[c * 3 + d]) / pixels - mean[c] * mean[d];
+      covariance[d][c] = covariance[c][d];
+    }
+    result.mean[c] = static_cast<float>(mean[c]);
+    result.deviation[c] = static_cast<float>(std::sqrt(std::max(covariance[c][c], 0.0)));
+  }
+  set_components(covariance, result);
+  result.mean_image.resize(sums_.size());
+  for (size_t i = 0; i < sums_.size(); ++i) {
+    const double count = counts[i / 3];
+    result.mean_image[i] = static_cast<float>(count > 0 ? sums_[i] / count : mean[i % 3]);
+  }
+  return result;
+}
+
+}  // namespace rectifier::data

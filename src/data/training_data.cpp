@@ -1,0 +1,221 @@
+#include "data/training_data.h"
+
+#include <unistd.h>
+
+#include <optional>
+#include <unordered_set>
+
+#include "data/file_names.h"
+#include "data/findings.h"
+#include "data/order.h"
+#include "data/schedule.h"
+#include "data/split.h"
+#include "data/split_file.h"
+#include "data/store.h"
+
+namespace rectifier::data {
+namespace {
+
+std::vector<uint32_t> items_in(const Dataset& dataset, Split split) {
+  std::vector<uint32_t> items;
+  for (size_t item = 0; item < dataset.items.size(); ++item) {
+    if (dataset.items[item].split == split) items.push_back(item);
+  }
+  return items;
+}
+
+void mark(const Dataset& dataset, Split split, std::vector<bool>& marks) {
+  marks.resize(dataset.items.size());
+  for (const uint32_t item : items_in(dataset, split)) marks[item] = true;
+}
+
+void check_split_options(const Dataset& dataset, const SplitOptions& options) {
+  if (!(options.validation_share > 0) || options.validation_share >= 1) {
+    refuse("The validation share must lie between 0 and 1, and {} does not.",
+           options.validation_share);
+  }
+  if (options.group.empty() || options.resuming) return;
+  if (!options.file.empty()) refuse("--group would do nothing beside --split; give one of them.");
+  if (dataset.count(Split::validation) > 0) {
+    refuse("--group would do nothing, since {} has its own validation split; leave it out.",
+           dataset.path.string());
+  }
+}
+
+/// Items of a Store.
+class Stored : public Schedule {
+ public:
+  using Draw = std::function<Sample(int64_t position, const Picture& picture)>;
+
+  Stored(const Dataset& data, const Store& store, std::vector<uint32_t> order, int64_t start,
+         Draw draw)
+      : Schedule(data, std::move(order), start), store_(store), draw_(std::move(draw)) {
+    const auto memory = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+    read_ahead = store.cached_bytes() > memory / 4;
+  }
+
+  Picture cached(uint32_t item) const override { return store_.picture(item); }
+  OwnedPicture load(uint32_t item) const override { return store_.load_again(dataset, item); }
+  Sample draw(int64_t position, const Picture& picture) const override {
+    return draw_(position, picture);
+  }
+
+ private:
+  const Store& store_;
+  Draw draw_;
+};
+
+}  // namespace
+
+struct TrainingData::State {
+  Dataset dataset;
+  TrainingOptions options;
+  ThreadPool& pool;
+  std::unique_ptr<Store> store;
+  /// Where `store` holds whole pictures, the validation images as evaluation scales them.
+  std::unique_ptr<Store> validation_store;
+  std::vector<uint32_t> training;
+  std::vector<uint32_t> validation;
+  Findings findings;
+  Statistics statistics;
+
+  template <class... Args>
+  void note(fmt::format_string<Args...> sentence, Args&&... args) {
+    findings.notes.push_back(fmt::format(sentence, std::forward<Args>(args)...));
+  }
+
+  void read_and_split(const Progress& progress);
+  void follow(const SplitFile& file);
+  void store_validation(const Progress& progress);
+};
+
+void TrainingData::State::read_and_split(const Progress& progress) {
+  const SplitOptions& split = options.split;
+  const std::vector<uint64_t> groups = find_groups(dataset, split.resuming ? "" : split.group);
+  findings.notes = dataset.notes;
+  std::vector<bool> wanted(dataset.items.size(), options.check_only);
+  for (const Split side : {Split::train, Split::validation}) mark(dataset, side, wanted);
+  std::optional<SplitFile> file;
+  if (!split.file.empty()) {
+    file.emplace(split.file, dataset).apply(dataset);
+    if (file->listed_items() == 0 && !split.resuming) {
+      refuse("{} names none of the images in {}; give --split a file made from these data.",
+             split.file.string(), dataset.path.string());
+    }
+    for (const Split side : {Split::train, Split::validation}) mark(dataset, side, wanted);
+  }
+
+  const Framing framing{options.view.frame, options.view.fit, options.augmentation.min_side,
+                        options.augmentation.max_side};
+  store = std::make_unique<Store>(dataset, wanted, framing, !options.check_only, pool, progress);
+  if (file && split.resuming) file->require_same_data(dataset, store->records());
+  drop_unreadable(dataset, *store, options.strict, findings);
+  if (file) {
+    if (!split.resuming) follow(*file);
+  } else if (dataset.count(Split::validation) == 0) {
+    hold_out(dataset, store->records(), groups, split.validation_share);
+    note("There is no validation split, so {} of the {} images are held out.",
+         dataset.count(Split::validation),
+         dataset.count(Split::train) + dataset.count(Split::validation));
+  }
+}
+
+/// New images are trained on, unless they are copies of validation images.
+void TrainingData::State::follow(const SplitFile& file) {
+  const std::vector<Record>& records = store->records();
+  std::unordered_set<uint64_t> held_out;
+  for (const uint32_t item : items_in(dataset, Split::validation))
+    held_out.insert(records[item].picture);
+  size_t added = 0;
+  for (const uint32_t item : items_in(dataset, Split::train)) {
+    if (file.lists(item)) continue;
+    const bool copy = held_out.contains(records[item].picture);
+    if (copy) dataset.items[item].split = Split::validation;
+    added += copy ? 0 : 1;
+  }
+  const std::string name = options.split.file;
+  if (added > 0)
+    note("Training also gets {} that {} does not list.", counted(added, "image"), name);
+  if (const size_t gone = file.missing_rows(); gone > 0) {
+    note("The data lack {} that {} lists.", counted(gone, "image"), name);
+  }
+}
+
+void TrainingData::State::store_validation(const Progress& progress) {
+  std::vector<bool> wanted;
+  mark(dataset, Split::validation, wanted);
+  validation_store = std::make_unique<Store>(
+      dataset, wanted, Framing{options.view.frame, options.view.fit}, true, pool, progress);
+}
+
+TrainingData::TrainingData(Dataset dataset, const TrainingOptions& options, ThreadPool& pool,
+                           const Progress& progress)
+    : state_(std::make_unique<State>(State{std::move(dataset), options, pool})) {
+  State& state = *state_;
+  check_view(options.view, options.augmentation);
+  check_split_options(state.dataset, options.split);
+  state.read_and_split(progress);
+  survey(state.dataset, *state.store, state.findings);
+  state.training = items_in(state.dataset, Split::train);
+  state.validation = items_in(state.dataset, Split::validation);
+  if (!options.check_only && !state.findings.obstacle.empty())
+    throw InputError(state.findings.obstacle);
+  if (options.check_only) return;
+
+  state.statistics = state.store->statistics(state.dataset, pool);
+  if (state.store->framing().whole()) state.store_validation(progress);
+  if (const size_t left = state.store->uncached_images(); left > 0) {
+    state.note(
+        "The cache has no room for {}, which will be decoded in every epoch; "
+        "RECTIFIER_CACHE_GB sets its size and RECTIFIER_CACHE its folder.",
+        counted(left, "image"));
+  }
+}
+
+TrainingData::TrainingData(TrainingData&&) noexcept = default;
+TrainingData& TrainingData::operator=(TrainingData&&) noexcept = default;
+TrainingData::~TrainingData() = default;
+
+const Dataset& TrainingData::dataset() const { return state_->dataset; }
+const Findings& TrainingData::findings() const { return state_->findings; }
+const Statistics& TrainingData::statistics() const { return state_->statistics; }
+int64_t TrainingData::training_images() const { return std::ssize(state_->training); }
+int64_t TrainingData::validation_images() const { return std::ssize(state_->validation); }
+
+int64_t TrainingData::cached_keys() const {
+  return std::ssize(state_->dataset.items) * (state_->validation_store ? 2 : 1);
+}
+
+size_t TrainingData::cached_bytes() const {
+  const auto& second = state_->validation_store;
+  return state_->store->cached_bytes() + (second ? second->cached_bytes() : 0);
+}
+
+void TrainingData::save_split(const std::filesystem::path& path) const {
+  write_split_file(path, state_->dataset, state_->store->records());
+}
+
+Loader TrainingData::training_batches(const Epoch& epoch) const {
+  const State& state = *state_;
+  const auto draw = [&state, epoch](int64_t position, const Picture& picture) {
+    return random_sample(picture, state.options.view, state.options.augmentation, state.statistics,
+                         epoch.seed, static_cast<uint64_t>(epoch.number) << 32 | position);
+  };
+  return {std::make_unique<Stored>(state.dataset, *state.store,
+                                   epoch_order(state.dataset, state.training, epoch),
+                                   epoch.first_batch * epoch.batch_size, draw),
+          epoch.batch_size, state.pool};
+}
+
+Loader TrainingData::validation_batches(int batch_size) const {
+  const State& state = *state_;
+  const Store& store = state.validation_store ? *state.validation_store : *state.store;
+  const auto draw = [&store, input = state.options.view.input](int64_t, const Picture& picture) {
+    return centre_sample(picture, store.framing(), input);
+  };
+  auto schedule = std::make_unique<Stored>(state.dataset, store, state.validation, 0, draw);
+  schedule->first_key = cached_keys() - std::ssize(state.dataset.items);
+  return {std::move(schedule), batch_size, state.pool};
+}
+
+}  // namespace rectifier::data

@@ -1,0 +1,187 @@
+#include "data/tree.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "base/shape.h"
+#include "data/file_names.h"
+#include "data/unpack.h"
+
+namespace rectifier::data {
+namespace fs = std::filesystem;
+namespace {
+
+/// A folder to list, and the real paths of the links that led to it.
+struct Folder {
+  std::string name;
+  fs::path real;
+  std::vector<fs::path> trail;
+};
+
+struct Listing {
+  std::vector<std::string> files;
+  std::vector<Folder> folders;
+};
+
+bool is_within(const fs::path& path, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
+         folder.end();
+}
+
+void add_subfolder(const Folder& parent, const fs::directory_entry& entry, Listing& listing) {
+  const fs::path name = entry.path().filename();
+  Folder child{parent.name + name.string() + '/', parent.real / name, parent.trail};
+  std::error_code error;
+  if (entry.is_symlink(error)) {
+    child.real = fs::canonical(entry.path(), error);
+    child.trail.push_back(parent.real);
+    const auto leads_back = [&](const fs::path& before) { return is_within(before, child.real); };
+    if (std::ranges::any_of(child.trail, leads_back)) return;
+  }
+  listing.folders.push_back(std::move(child));
+}
+
+Listing list_folder(const Folder& folder, const Storage& storage) {
+  Listing listing;
+  std::error_code error;
+  for (fs::directory_iterator at(folder.real, error), end; at != end; at.increment(error)) {
+    const std::string_view name = file_name(at->path().native());
+    std::error_code broken_link;
+    const bool is_folder = at->is_directory(broken_link);
+    if (is_clutter(name, is_folder)) continue;
+    if (is_folder) {
+      add_subfolder(folder, *at, listing);
+    } else {
+      listing.files.push_back(folder.name + std::string(name));
+    }
+  }
+  if (error) {
+    refuse("Cannot list {} ({}); check its permissions.", storage.path_of(folder.name),
+           error.message());
+  }
+  return listing;
+}
+
+bool has_clutter(std::string_view path) {
+  for (size_t slash = path.find('/'); slash != std::string_view::npos; slash = path.find('/')) {
+    if (path.substr(0, slash) != ".." && is_clutter(path.substr(0, slash), true)) return true;
+    path.remove_prefix(slash + 1);
+  }
+  return is_clutter(path, false);
+}
+
+void require_few_enough(size_t count, const Storage& storage) {
+  if (count > max_files) {
+    refuse("{} holds over {} files, which is the limit; name a part of it.", storage.path_of(""),
+           max_files);
+  }
+}
+
+}  // namespace
+
+void for_each_in_runs(ThreadPool& pool, size_t count, FunctionRef<void(size_t)> body) {
+  constexpr size_t run = 256;
+  pool.parallel_for(static_cast<int64_t>(divide_up(count, run)), [&](int64_t index, int) {
+    for (size_t i = index * run; i < std::min(count, (index + 1) * run); ++i) body(i);
+  });
+}
+
+Tree::Tree(const fs::path& base, ThreadPool& pool)
+    : pool_(pool), storage_(std::make_shared<Storage>(base)) {}
+
+const File* Tree::find(std::string_view name) const {
+  const auto found = std::ranges::lower_bound(files_, name, {}, &File::name);
+  return found != files_.end() && found->name == name ? &*found : nullptr;
+}
+
+void Tree::add_file(const std::string& name) {
+  if (const auto location = storage_->look_up(name)) {
+    files_.insert(std::ranges::lower_bound(files_, name, {}, &File::name),
+                  {name, storage_->add_file(name, *location)});
+  }
+}
+
+void Tree::add_folder(const std::string& folder) {
+  const size_t first = files_.size();
+  size_t folders_seen = 0;
+  std::error_code ignored;
+  std::vector<Folder> level{{folder, fs::weakly_canonical(path_of(folder + "."), ignored)}};
+  while (!level.empty()) {
+    std::vector<Listing> listings(level.size());
+    pool_.parallel_for(std::ssize(level),
+                       [&](int64_t i, int) { listings[i] = list_folder(level[i], *storage_); });
+    std::vector<Folder> next;
+    for (size_t i = 0; i < level.size(); ++i) {
+      auto& [names, folders] = listings[i];
+      if (names.empty() && folders.empty()) empty_folders_.push_back(level[i].name);
+      std::ranges::sort(names);
+      for (std::string& name : names) files_.push_back({std::move(name)});
+      std::ranges::move(folders, std::back_inserter(next));
+    }
+    folders_seen += next.size();
+    require_few_enough(files_.size() + folders_seen, *storage_);
+    level = std::move(next);
+  }
+  const std::span added = std::span(files_).subspan(first);
+  for_each_in_runs(pool_, added.size(), [&](size_t i) {
+    added[i].location = storage_->look_up(added[i].name).value_or(Location{});
+  });
+  for (File& file : added) file.location = storage_->add_file(file.name, file.location);
+  sort();
+}
+
+void Tree::add_neighbours(FunctionRef<bool(std::string_view name)> wanted) {
+  for (const std::string& name : list_folder({"", path_of(".")}, *storage_).files) {
+    if (wanted(name) && find(name) == nullptr) add_file(name);
+  }
+}
+
+/// Of two members with one name, as in a tar that was appended to, the later one stays.
+void Tree::sort() {
+  std::ranges::stable_sort(files_, {}, &File::name);
+  const auto same = [](const File& a, const File& b) { return a.name == b.name; };
+  files_.erase(files_.begin(), std::unique(files_.rbegin(), files_.rend(), same).base());
+  std::ranges::sort(empty_folders_);
+}
+
+bool Tree::expand_archives(FileFilter wanted) {
+  std::vector<File> archives;
+  std::ranges::copy_if(files_, std::back_inserter(archives), wanted);
+  if (archives.empty()) return false;
+  std::erase_if(files_, wanted);
+  const std::vector<Container> contents = open(archives);
+  const auto members = list_archives(*storage_, archives, contents, pool_);
+  for (size_t i = 0; i < archives.size(); ++i) {
+    const int32_t container = storage_->add_container(contents[i]);
+    require_few_enough(files_.size() + members[i].size(), *storage_);
+    for (auto [name, location] : members[i]) {
+      if (has_clutter(name)) continue;
+      location.container = container;
+      location.stamp = hash_numbers({archives[i].location.stamp, location.stamp});
+      files_.push_back({archives[i].name + '/' + name, location});
+    }
+  }
+  sort();
+  return true;
+}
+
+std::vector<Container> Tree::open(const std::vector<File>& files) const {
+  return unpack(*storage_, files);
+}
+
+std::vector<uint8_t> Tree::mark_images() const {
+  std::vector<uint8_t> marks(files_.size());
+  for_each_in_runs(pool_, files_.size(), [&](size_t i) {
+    std::vector<uint8_t> buffer;
+    try {
+      marks[i] = static_cast<uint8_t>(
+          has_image_extension(files_[i].name) ||
+          is_image(storage_->read(files_[i].location, signature_bytes, buffer)));
+    } catch (const Unreadable&) {
+      marks[i] = 0;
+    }
+  });
+  return marks;
+}
+
+}  // namespace rectifier::data
