@@ -1,0 +1,2 @@
+add_executable(parity_driver driver.cpp)
+target_link_libraries(parity_driver PRIVATE rectifier_plan rectifier_backend)
