@@ -15,6 +15,7 @@ dependencies:
   - libblas=*=*netlib
   - libheif=1.19.*=*lgpl*
   - libjpeg-turbo=3.2
+  - libpng=1.6
   - libarchive=3.8
   - zlib=1.3
   - xxhash=0.8
