@@ -15,6 +15,7 @@ namespace rectifier::model {
 namespace {
 
 constexpr double largest_number = 1e6;
+constexpr size_t longest_name = 200;
 
 struct NamedActivation {
   std::string_view name;
@@ -188,29 +189,37 @@ class LayerList {
   }
 
  private:
+  /// The limits keep `repeat` from making a short file large.
+  void push(const TomlTable& table, DescribedLayer layer) {
+    if (std::ssize(layers_) >= limits::nodes) {
+      refuse("{}: the network has more than {} layers, the limit.", table.where(), limits::nodes);
+    }
+    if (layer.name.empty() || layer.name.size() > longest_name) {
+      refuse("{}: a layer's name must have 1 to {} bytes.", table.where("name"), longest_name);
+    }
+    layers_.push_back(std::move(layer));
+  }
+
   void add_classifier(TomlTable& table) {
-    layers_.push_back({table.text("name").value_or("classifier"), FullyConnected{classes_},
-                       read_learning(table, learning_)});
+    push(table, {table.text("name").value_or("classifier"), FullyConnected{classes_},
+                 read_learning(table, learning_)});
     table.finish();
     complete_ = true;
   }
 
   void add_one(TomlTable& table, const std::string& type, int repeat, int repeats) {
-    if (std::ssize(layers_) >= limits::nodes) {
-      refuse("{}: the network has more than {} layers, the limit.", table.where(), limits::nodes);
-    }
     std::string name = type.ends_with("-pool") ? "pool" : type;
     name += std::to_string(++counts_[name]);
     if (const auto given = table.text("name")) {
       name = repeats > 1 ? fmt::format("{}_{}", *given, repeat + 1) : *given;
     }
     Entry entry(table, repeat, repeats);
-    layers_.push_back({name, entry.read(type), learning_});
+    push(table, {name, entry.read(type), learning_});
     if (type == "conv" || type == "local" || type == "fc") {
       const Learning learning = layers_.back().learning = read_learning(table, learning_);
-      layers_.push_back({name + "_act", read_activation(table, activation_), learning});
+      push(table, {name + "_act", read_activation(table, activation_), learning});
       if (const auto rate = table.number("dropout", 0, 1)) {
-        layers_.push_back({name + "_dropout", Dropout{static_cast<float>(*rate)}, {}});
+        push(table, {name + "_dropout", Dropout{static_cast<float>(*rate)}, {}});
       }
     } else if (type.starts_with("prelu")) {
       float& factor = layers_.back().learning.rate_factor;

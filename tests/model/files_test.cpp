@@ -134,6 +134,31 @@ TEST_F(Files, AModelComesBackWhole) {
   }
 }
 
+// Written by hand from docs/formats.md. Every later release must open it.
+TEST_F(Files, FormatVersionOneOpens) {
+  const std::string header = R"({"__metadata__": {
+    "rectifier.format_version": "1",
+    "rectifier.network": "size = '1x1'\nclasses = 2\nlayers = [{ type = 'classifier' }]",
+    "rectifier.classes": "[\"cat\", \"dog\"]",
+    "rectifier.preprocessing":
+      "{\"frame\": [2, 3], \"fit\": \"stretch\", \"mean_size\": [1, 1], \"scale\": [1, 2, 4]}"},
+    "classifier.weight": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]},
+    "classifier.bias": {"dtype": "F32", "shape": [2], "data_offsets": [24, 32]},
+    "preprocessing.mean": {"dtype": "F32", "shape": [1, 1, 3], "data_offsets": [32, 44]}})";
+  const auto data =
+      std::bit_cast<std::array<char, 44>>(std::array<float, 11>{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11});
+  put(with_header(header, {data.begin(), data.end()}));
+  const Model model = load_model(path);
+  EXPECT_THAT(model.classes, ElementsAre("cat", "dog"));
+  EXPECT_THAT(model.weights(0).numbers, ElementsAre(1, 2, 3, 4, 5, 6));
+  EXPECT_THAT(model.weights(1).numbers, ElementsAre(7, 8));
+  EXPECT_FALSE(model.velocities);
+  EXPECT_EQ(model.preprocessing.frame_width, 3);
+  EXPECT_EQ(model.preprocessing.fit, Fit::stretch);
+  EXPECT_THAT(model.preprocessing.normalisation.mean, ElementsAre(9, 10, 11));
+  EXPECT_THAT(model.preprocessing.normalisation.scale, ElementsAre(1, 2, 4));
+}
+
 TEST_F(Files, WholeCacheLinesAreAlignedAndNotCopied) {
   const std::vector<TensorShape> shapes{{"odd", {3}}, {"even", {4, 8}}};
   write_safetensors(path, {}, shapes,

@@ -311,6 +311,7 @@ TEST(NetworkFile, MistakesAreNamedWithTheirLine) {
       {"{ type = 'lrn', k = 0 }", "k must be above 0"},
       {"{ type = 'spp', levels = [] }", "not an empty list"},
       {"{ type = 'lrn', name = 'a' }, { type = 'lrn', name = 'a' }", "two layers named a"},
+      {"{ type = 'lrn', name = '" + std::string(300, 'a') + "' }", "1 to 200 bytes"},
       {"{ type = 'classifier' }", "line 4: the classifier must be the last"},
       {"{ type = conv }", "line 3, is not valid TOML"},
       {"7", "a list of tables"}};
