@@ -129,10 +129,7 @@ std::vector<Comparison> compare_kernels(Backend& backend, const Case& test) {
 std::vector<Comparison> compare_training(Backend& backend, const Case& test) {
   constexpr int steps = 2;
   constexpr float rate = 0.002F;
-  Case plain = test;
-  plain.options.fuse = false;
-  plain.options.micro_batch = 0;
-  const auto expected = run_case(*backend::reference::make_backend(), plain, steps, rate);
+  const auto expected = run_case(*backend::reference::make_backend(), test, steps, rate);
   const auto actual = run_case(backend, test, steps, rate);
 
   // Rounding sends a few units to the other side of a kink or a maximum. Each such unit changes

@@ -49,6 +49,16 @@ class Trial {
   Engine engine_;
 };
 
+/// A slope of zero before a max pool makes ties, where the loss has no derivative.
+model::ValueSource without_zero_slopes(const model::Graph& graph, float instead) {
+  return [varied = varied_weights(graph), instead](int index) {
+    const model::Values given = varied(index);
+    std::vector<float> values(given.numbers.begin(), given.numbers.end());
+    std::ranges::replace(values, 0.0F, instead);
+    return model::Values::own(values);
+  };
+}
+
 std::vector<Case> training_cases() {
   std::vector<Case> cases = conformance_cases();
   std::erase_if(cases, [](const Case& test) { return !test.options.training; });
@@ -60,13 +70,7 @@ TEST(Reference, GradientsAgreeWithFiniteDifferences) {
   for (Case test : training_cases()) {
     test.options.fuse = false;
     Trial trial(test.graph, test.options, 1);
-    // A slope of zero before a max pool makes ties, where the loss has no derivative.
-    const model::ValueSource start = [&](int index) {
-      const model::Values varied = varied_weights(test.graph)(index);
-      std::vector<float> values(varied.numbers.begin(), varied.numbers.end());
-      std::ranges::replace(values, 0.0F, 0.1F);
-      return model::Values::own(values);
-    };
+    const model::ValueSource start = without_zero_slopes(test.graph, 0.1F);
     trial->load_weights(start);
     trial.step();
     std::vector<std::vector<double>> gradients;
@@ -108,6 +112,9 @@ TEST(Planner, FusionFoldingAndMicroBatchesChangeNoGradient) {
     Trial expected(test.graph, plain, 3);
     Trial folded(test.graph, test.options, 3, {.fold = true, .channel_multiple = 8});
     Trial in_parts(test.graph, split, 3, {.channel_multiple = 4});
+    for (Trial* trial : {&expected, &folded, &in_parts}) {
+      (*trial)->load_weights(without_zero_slopes(test.graph, 1e-30F));
+    }
     const double loss = expected.step(0.1F);
     for (Trial* trial : {&folded, &in_parts}) {
       EXPECT_NEAR(trial->step(0.1F), loss, 1e-9);
