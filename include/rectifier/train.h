@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rectifier/data.h"
+#include "rectifier/devices.h"
+#include "rectifier/network.h"
+#include "rectifier/observer.h"
+
+namespace rectifier {
+
+/// What is left unset comes from the recipe.
+struct TrainOptions {
+  std::filesystem::path data;
+  /// A new or empty folder; by default runs/<data>-<n>.
+  std::optional<std::filesystem::path> out;
+  std::optional<std::string> recipe;  ///< a name or a TOML file; "default" by default
+  std::optional<std::string> model;   ///< a preset or a TOML file
+  NetworkChanges changes;
+  std::optional<int> epochs;
+  std::optional<int> batch;
+  std::optional<double> lr;  ///< the highest rate, taken as it is whatever the batch
+  std::optional<int64_t> seed;
+  bool rebalance = false;             ///< draw each class equally often
+  std::vector<std::string> settings;  ///< "key=value" for any recipe key
+  SplitChoice split;
+  bool strict = false;  ///< refuse if any file would be skipped
+  Compute compute;
+};
+
+struct ResumeOptions {
+  std::filesystem::path run;
+  std::optional<std::filesystem::path> data;  ///< where the data are now, if they have moved
+  /// The weights equal an unbroken run's, bit for bit, if this changes nothing.
+  Compute compute;
+};
+
+struct TrainResult {
+  std::filesystem::path run;
+  std::filesystem::path best_model;
+  std::filesystem::path report;
+  std::vector<Epoch> epochs;
+  int best_epoch = 0;  ///< from 1
+};
+
+/// Trains a network from scratch into a run folder.
+TrainResult train_model(const TrainOptions& options, Observer& observer);
+
+/// Takes a run from its last checkpoint to its end.
+TrainResult resume_training(const ResumeOptions& options, Observer& observer);
+
+}  // namespace rectifier

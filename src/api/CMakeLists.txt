@@ -1,0 +1,5 @@
+find_library(xxhash_library xxhash REQUIRED)
+
+rectifier_library(api PRIVATE rectifier_backend rectifier_train rectifier_report ${xxhash_library})
+set_source_files_properties(names.cpp PROPERTIES
+  COMPILE_DEFINITIONS RECTIFIER_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,45 @@
+#include "api/job.h"
+#include "api/networks.h"
+#include "api/session.h"
+#include "data/training_data.h"
+#include "rectifier/data.h"
+#include "train/settle.h"
+
+namespace rectifier {
+
+DataCheck check_data(const CheckOptions& options, Observer& observer) {
+  ThreadPool pool(api::thread_count(options.threads));
+  data::Dataset dataset = data::find_dataset(options.data, pool);
+  train::RecipeRequest request;
+  api::add_setting(request.settings, "group", options.split.group);
+  const train::Recipe recipe = train::settle(request, train::facts_of(dataset, pool));
+
+  data::TrainingOptions reading =
+      train::data_options(recipe, train::view_for(recipe, train::build_network(recipe)));
+  reading.split.file = options.split.file.value_or("");
+  reading.strict = options.strict;
+  reading.check_only = true;
+  const data::TrainingData data(std::move(dataset), reading, pool, api::reading_progress(observer));
+
+  const data::Findings& findings = data.findings();
+  for (const std::string& note : findings.notes) observer.notice(note);
+  if (const std::string warning = api::imbalance_warning(data); !warning.empty()) {
+    observer.warning(warning);
+  }
+  DataCheck check{.layout = data.dataset().layout,
+                  .skipped = api::skipped_files(findings.skipped),
+                  .imbalance = findings.imbalance,
+                  .network = recipe.model.value(),
+                  .obstacle = findings.obstacle};
+  for (size_t label = 0; label < findings.counts.size(); ++label) {
+    const data::ClassCount& count = findings.counts[label];
+    check.classes.push_back(
+        {data.dataset().classes[label], count.train, count.validation, count.test});
+  }
+  for (const data::Duplicate& duplicate : findings.duplicates) {
+    check.duplicates.push_back({duplicate.paths, duplicate.across_splits, duplicate.across_labels});
+  }
+  return check;
+}
+
+}  // namespace rectifier

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "backend/backend.h"
+#include "base/thread_pool.h"
+#include "rectifier/devices.h"
+#include "rectifier/observer.h"
+
+namespace rectifier::api {
+
+/// Checks --threads, and gives what ThreadPool takes.
+int thread_count(std::optional<int> threads);
+
+backend::Precision parse_precision(const std::string& name);
+std::string precision_name(backend::Precision precision);
+
+/// The device that `compute` names, once it has passed its self-test.
+std::unique_ptr<backend::Backend> open_backend(const Compute& compute, ThreadPool& pool,
+                                               Observer& observer);
+
+/// A job's threads and its device.
+struct Session {
+  Session(const Compute& compute, Observer& observer);
+
+  /// The device and its hardware, for people.
+  std::string description() const;
+
+  ThreadPool pool;
+  std::unique_ptr<backend::Backend> backend;
+};
+
+}  // namespace rectifier::api

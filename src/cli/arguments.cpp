@@ -1,0 +1,64 @@
+#include "cli/arguments.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "rectifier/names.h"
+
+namespace rectifier::cli {
+
+Arguments threads_argument(std::optional<int>& threads) {
+  return {{"--threads", "N", &threads, "Threads to use (default: every core)"}};
+}
+
+Arguments compute_arguments(Compute& compute) {
+  return Arguments{
+             {"--device", "NAME", &compute.device, "auto, cpu, cuda or cuda:N (default: auto)"},
+             {"--precision", "KIND", &compute.precision, "mixed or fp32 (default: mixed)"}} +
+         threads_argument(compute.threads);
+}
+
+Arguments network_arguments(NetworkChanges& changes) {
+  return {{"--size", "N|HxW", &changes.size, "The network's input, in pixels"},
+          {"--width", "FACTOR", &changes.width, "Multiply the hidden layers' channels"},
+          {"--activation", "NAME", &changes.activation, "Replace the network's activation"},
+          {"--init", "NAME", &changes.init, "Replace the network's initialisation"}};
+}
+
+Arguments step_arguments(std::optional<std::string>& mode, std::optional<int>& batch) {
+  return {{"--mode", "KIND", &mode, "train or infer (default: train)"},
+          {"--batch", "N", &batch, "Images a step (default: 128)"}};
+}
+
+Arguments split_arguments(SplitChoice& split) {
+  return {{"--split", "FILE", &split.file, "Use a run's split.csv again"},
+          {"--group", "PATTERN", &split.group,
+           "Keep images on one side of the split if this regular expression finds the same text "
+           "in their paths"}};
+}
+
+Arguments output_arguments(Command& command) {
+  return {{"--json", "", &command.json, "Print the result as JSON"},
+          {"--quiet", "", &command.quiet, "Show no progress, only warnings"}};
+}
+
+std::string network_choices() {
+  return fmt::format("a TOML file or a preset: {}", fmt::join(network_names(), ", "));
+}
+
+void refuse_given(const Arguments& arguments, const std::string& reason) {
+  const auto is_given = [](const auto* target) {
+    if constexpr (requires { target->empty(); }) {
+      return !target->empty();
+    } else {
+      return static_cast<bool>(*target);
+    }
+  };
+  for (const Argument& argument : arguments) {
+    if (std::visit(is_given, argument.target)) {
+      throw InputError(fmt::format("{} would do nothing {}; leave it out.", argument.name, reason));
+    }
+  }
+}
+
+}  // namespace rectifier::cli

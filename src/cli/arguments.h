@@ -1,0 +1,25 @@
+#pragma once
+
+#include "cli/command.h"
+#include "rectifier/data.h"
+#include "rectifier/devices.h"
+#include "rectifier/network.h"
+
+// The arguments that several commands share.
+namespace rectifier::cli {
+
+Arguments threads_argument(std::optional<int>& threads);
+Arguments compute_arguments(Compute& compute);
+Arguments network_arguments(NetworkChanges& changes);
+Arguments step_arguments(std::optional<std::string>& mode, std::optional<int>& batch);
+Arguments split_arguments(SplitChoice& split);
+/// --json and --quiet.
+Arguments output_arguments(Command& command);
+
+/// The presets, for a line of help.
+std::string network_choices();
+
+/// Refuses the first of `arguments` that was given: it would do nothing, because of `reason`.
+void refuse_given(const Arguments& arguments, const std::string& reason);
+
+}  // namespace rectifier::cli

@@ -1,0 +1,188 @@
+#include "cli/json.h"
+
+#include <nlohmann/json.hpp>
+#include <utility>
+
+namespace rectifier::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// A file's name may hold any bytes; those that are not UTF-8 become U+FFFD.
+std::string line(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+Json json_of(double number) { return number; }
+Json json_of(const Scores& scores);
+
+template <class T>
+Json json_or_null(const std::optional<T>& value) {
+  return value ? json_of(*value) : Json();
+}
+
+Json ratio(int64_t part, int64_t whole) {
+  return whole > 0 ? Json(static_cast<double>(part) / static_cast<double>(whole)) : Json();
+}
+
+template <class T, class Convert>
+Json array_of(const std::vector<T>& items, const Convert& convert) {
+  Json array = Json::array();
+  for (const T& item : items) array.push_back(convert(item));
+  return array;
+}
+
+/// An object keyed by the items' names, which differ. It appends, since inserting would search.
+template <class T, class Convert>
+Json object_of(const std::vector<T>& items, const Convert& convert) {
+  Json::object_t object;
+  object.reserve(items.size());
+  for (const T& item : items) object.emplace_back(item.name, convert(item));
+  return object;
+}
+
+Json json_of(const Scores& scores) {
+  return {{"images", scores.images},
+          {"top1_error", scores.top1_error},
+          {"top5_error", json_or_null(scores.top5_error)},
+          {"balanced_accuracy", scores.balanced_accuracy},
+          {"loss", scores.loss}};
+}
+
+Json json_of(const std::vector<SkippedFile>& skipped) {
+  return array_of(skipped, [](const SkippedFile& file) {
+    return Json{{"path", file.path}, {"reason", file.reason}};
+  });
+}
+
+Json json_of(const Plan& plan) {
+  const auto step_json = [](const PlanStep& step) {
+    Json json{{"layer", step.layer},
+              {"operations", step.operations},
+              {"kernel", step.kernel},
+              {"multiply_adds", step.multiply_adds},
+              {"bytes", step.bytes}};
+    if (step.seconds > 0) json["seconds"] = step.seconds;
+    return json;
+  };
+  return {{"device", plan.device},
+          {"mode", plan.training ? "train" : "infer"},
+          {"batch", plan.batch},
+          {"micro_batch", plan.micro_batch},
+          {"arena_bytes", plan.arena_bytes},
+          {"persistent_bytes", plan.persistent_bytes},
+          {"steps", array_of(plan.steps, step_json)}};
+}
+
+Json layer_json(const LayerInfo& layer) {
+  Json json{{"name", layer.name},
+            {"description", layer.description},
+            {"height", layer.height},
+            {"width", layer.width},
+            {"channels", layer.channels},
+            {"parameters", layer.parameters},
+            {"multiply_adds", layer.multiply_adds}};
+  if (const auto& slopes = layer.slopes) {
+    json["slopes"] = {{"min", slopes->least}, {"mean", slopes->mean}, {"max", slopes->most}};
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string json_line(const TrainResult& result) {
+  return line({{"run", result.run.string()},
+               {"model", result.best_model.string()},
+               {"report", result.report.string()},
+               {"epochs", result.epochs.size()},
+               {"best_epoch", result.best_epoch},
+               {"validation", json_or_null(result.epochs.at(result.best_epoch - 1).validation)}});
+}
+
+std::string json_line(const Evaluation& evaluation) {
+  Json json = json_of(evaluation.scores);
+  json["per_class"] = object_of(evaluation.per_class, [](const ClassScore& score) {
+    return Json{{"images", score.images},
+                {"top1_error", ratio(score.images - score.correct, score.images)},
+                {"precision", ratio(score.correct, score.predicted)}};
+  });
+  json["skipped"] = json_of(evaluation.skipped);
+  return line(json);
+}
+
+std::string json_line(const Prediction& prediction) {
+  const auto guess_json = [](const Guess& guess) {
+    return Json{{"class", guess.name}, {"probability", guess.probability}};
+  };
+  return line({{"path", prediction.path}, {"top", array_of(prediction.top, guess_json)}});
+}
+
+std::string json_line(const DataCheck& check) {
+  const auto splits_json = [](const ClassImages& images) {
+    return Json{{"train", images.train}, {"validation", images.validation}, {"test", images.test}};
+  };
+  const auto duplicate_json = [](const DuplicateFiles& files) {
+    return Json{{"paths", files.paths},
+                {"across_splits", files.across_splits},
+                {"across_labels", files.across_labels}};
+  };
+  return line({{"layout", check.layout},
+               {"classes", object_of(check.classes, std::mem_fn(&ClassImages::total))},
+               {"splits", object_of(check.classes, splits_json)},
+               {"skipped", json_of(check.skipped)},
+               {"duplicates", array_of(check.duplicates, duplicate_json)},
+               {"imbalance", check.imbalance},
+               {"network", check.network},
+               {"obstacle", check.obstacle.empty() ? Json() : Json(check.obstacle)}});
+}
+
+std::string json_line(const Inspection& inspection) {
+  Json json{{"name", inspection.name},
+            {"parameters", inspection.parameters},
+            {"multiply_adds", inspection.multiply_adds},
+            {"classes", inspection.classes},
+            {"layers", array_of(inspection.layers, layer_json)}};
+  if (!inspection.preprocessing.empty()) json["preprocessing"] = inspection.preprocessing;
+  if (inspection.plan) json["plan"] = json_of(*inspection.plan);
+  return line(json);
+}
+
+std::string json_line(const BenchResult& result) {
+  Json json{{"network", result.network},
+            {"device", result.plan.device},
+            {"mode", result.plan.training ? "train" : "infer"},
+            {"batch", result.plan.batch},
+            {"micro_batch", result.plan.micro_batch},
+            {"steps", result.steps},
+            {"seconds", result.seconds},
+            {"first_step_seconds", result.first_step_seconds},
+            {"images_per_second", result.images_per_second},
+            {"peak_memory_mb", result.peak_memory_mb}};
+  if (result.peaks) {
+    json["peaks"] = {{"multiply_adds_per_second", result.peaks->multiply_adds_per_second},
+                     {"bytes_per_second", result.peaks->bytes_per_second}};
+    json["profile"] = json_of(result.plan)["steps"];
+  }
+  return line(json);
+}
+
+std::string json_line(const std::vector<Device>& devices) {
+  const auto device_json = [](const Device& device) {
+    return Json{{"name", device.name},
+                {"description", device.description},
+                {"problem", device.problem.empty() ? Json() : Json(device.problem)},
+                {"preferred", device.preferred}};
+  };
+  return line({{"devices", array_of(devices, device_json)}});
+}
+
+std::string json_line(const std::vector<DeviceCheck>& checks) {
+  const auto check_json = [](const DeviceCheck& check) {
+    return Json{{"device", check.device},   {"precision", check.precision},
+                {"network", check.network}, {"comparisons", check.comparisons},
+                {"worst", check.worst},     {"failures", check.failures}};
+  };
+  return line({{"checks", array_of(checks, check_json)}});
+}
+
+}  // namespace rectifier::cli

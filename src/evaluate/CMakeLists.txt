@@ -1,0 +1,1 @@
+rectifier_library(evaluate PUBLIC rectifier_plan rectifier_data)

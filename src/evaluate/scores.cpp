@@ -1,0 +1,53 @@
+#include "evaluate/scores.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace rectifier::evaluate {
+
+std::vector<int> top_classes(std::span<const float> probabilities, int count) {
+  std::vector<int> order(probabilities.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto end = order.begin() + std::min<int64_t>(count, std::ssize(order));
+  std::partial_sort(order.begin(), end, order.end(), [&](int left, int right) {
+    return probabilities[left] != probabilities[right] ? probabilities[left] > probabilities[right]
+                                                       : left < right;
+  });
+  order.erase(end, order.end());
+  return order;
+}
+
+void Scorer::add(std::span<const Sample> samples, std::span<const float> probabilities,
+                 const backend::Totals& totals) {
+  for (size_t i = 0; i < samples.size(); ++i) {
+    const auto row = probabilities.subspan(i * tallies_.size(), tallies_.size());
+    const auto best = std::ranges::max_element(row) - row.begin();
+    ++tallies_[best].predicted;
+    ++tallies_[samples[i].label].images;
+    if (best == samples[i].label) ++tallies_[best].correct;
+  }
+  loss_ += totals.loss;
+  top5_errors_ += totals.top5_errors;
+}
+
+Scores Scorer::scores() const {
+  Scores scores;
+  int64_t correct = 0;
+  int classes_seen = 0;
+  for (const ClassTally& tally : tallies_) {
+    if (tally.images == 0) continue;
+    scores.images += tally.images;
+    correct += tally.correct;
+    scores.balanced_accuracy +=
+        static_cast<double>(tally.correct) / static_cast<double>(tally.images);
+    ++classes_seen;
+  }
+  const auto images = static_cast<double>(scores.images);
+  scores.balanced_accuracy /= classes_seen;
+  scores.loss = loss_ / images;
+  scores.top1_error = static_cast<double>(scores.images - correct) / images;
+  if (tallies_.size() > 5) scores.top5_error = top5_errors_ / images;
+  return scores;
+}
+
+}  // namespace rectifier::evaluate

@@ -1,0 +1,1 @@
+rectifier_library(report PUBLIC rectifier_base)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "train/recipe.h"
+
+namespace rectifier::train {
+
+/// A run's config.toml.
+struct Config {
+  /// Of the whole run folder.
+  static constexpr int format_version = 1;
+
+  Recipe recipe;  ///< settled
+  std::string recipe_name;
+  std::filesystem::path data;
+  std::filesystem::path split_file;  ///< that the user gave; may be empty
+  bool strict = false;
+
+  // What else shapes the arithmetic.
+  std::string device;
+  std::string precision;
+  int threads = 0;
+  int micro_batch = 0;  ///< 0 until the network is planned
+};
+
+std::string to_toml(const Config& config);
+
+/// Refuses a file of a later format.
+Config load_config(const std::filesystem::path& path);
+
+}  // namespace rectifier::train

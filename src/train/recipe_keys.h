@@ -1,0 +1,23 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "model/toml_table.h"
+#include "train/recipe.h"
+
+// A recipe's members as TOML keys.
+namespace rectifier::train {
+
+/// Sets the members whose keys the table has, and returns those keys. The caller finishes the
+/// table.
+std::set<std::string> read_keys(model::TomlTable& table, Recipe& recipe);
+
+/// A line for each key that has a value and an effect.
+std::string to_toml(const Recipe& recipe);
+
+/// The setting without which `key` does nothing, if the recipe lacks it; otherwise empty.
+std::string_view unmet_need(std::string_view key, const Recipe& recipe);
+
+}  // namespace rectifier::train

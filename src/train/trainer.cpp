@@ -1,0 +1,211 @@
+#include "train/trainer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+#include "evaluate/pass.h"
+#include "evaluate/scores.h"
+#include "train/history.h"
+#include "train/schedule.h"
+
+namespace rectifier::train {
+namespace {
+
+// Each call of Engine::predict waits for the device, so it is given many images.
+constexpr int least_validation_batch = 256;
+// A loss counts as stuck if it is still this close to guessing's after so many epochs or steps.
+constexpr double stuck_share = 0.98;
+constexpr int stuck_epochs = 5;
+constexpr int64_t stuck_steps = 5000;
+
+/// The loss of a network that knows only how common each class is: ln(classes) if they are even.
+double guessing_loss(const data::TrainingData& data, bool rebalanced) {
+  const std::vector<data::ClassCount>& counts = data.findings().counts;
+  if (rebalanced) return std::log(counts.size());
+  double entropy = 0;
+  for (const data::ClassCount& count : counts) {
+    const double share =
+        static_cast<double>(count.train) / static_cast<double>(data.training_images());
+    if (share > 0) entropy -= share * std::log(share);
+  }
+  return entropy;
+}
+
+}  // namespace
+
+Trainer::Trainer(const Parts& parts, State state)
+    : parts_(parts),
+      state_(std::move(state)),
+      epochs_(parts.recipe.epochs.value()),
+      steps_per_epoch_(divide_up<int64_t>(parts.data.training_images(), state_.batch_size)),
+      drops_(plateau_drops(parts.recipe, state_.history)) {}
+
+State Trainer::run() {
+  try {
+    while (!state_.finished) {
+      train_epoch();
+      end_epoch();
+    }
+  } catch (const NotFinite& tensor) {
+    give_up(tensor.what(), steps_done());
+  }
+  return state_;
+}
+
+void Trainer::train_epoch() {
+  Stopwatch watch;
+  // Brings the state up to the last step, which waits for the device.
+  const auto catch_up = [&] {
+    read_totals();
+    state_.seconds += watch.seconds();
+    watch.restart();
+  };
+  parts_.engine.set_training_totals(state_.totals);
+  data::Loader loader =
+      parts_.data.training_batches({.seed = static_cast<uint64_t>(parts_.recipe.seed),
+                                    .number = static_cast<int>(state_.history.size()),
+                                    .batch_size = state_.batch_size,
+                                    .first_batch = state_.batches,
+                                    .balanced = parts_.recipe.rebalance});
+  while (state_.batches < steps_per_epoch_) {
+    const Stopwatch waiting;
+    const std::vector<Sample>& samples = loader.next()->samples;
+    state_.waiting_seconds += waiting.seconds();
+
+    // An image of a short last batch counts no more than any other.
+    const double fullness = static_cast<double>(samples.size()) / state_.batch_size;
+    parts_.engine.train(samples, static_cast<float>(rate(steps_done()) * fullness), steps_done());
+    ++state_.batches;
+
+    const bool stopping = parts_.observer.stop_requested();
+    const bool saving = parts_.checkpoints.overdue() && state_.batches < steps_per_epoch_;
+    if (!stopping && !saving && !ticker_.due()) continue;
+    catch_up();
+    if (stopping) stop();
+    if (saving) {
+      save();
+      watch.restart();
+    }
+    show_progress();
+  }
+  catch_up();
+}
+
+std::optional<Scores> Trainer::validate() {
+  if (parts_.data.validation_images() == 0) return {};
+  const auto classes = static_cast<int>(parts_.data.dataset().classes.size());
+  evaluate::Scorer scorer(classes);
+  const auto add = [&](const evaluate::Outcome& outcome) {
+    scorer.add(outcome.batch.samples, outcome.probabilities, outcome.totals);
+    return !parts_.observer.stop_requested();
+  };
+  const int batch = std::max(state_.batch_size, least_validation_batch);
+  if (!evaluate::run_pass(parts_.engine, classes, parts_.data.validation_batches(batch), add)) {
+    stop();
+  }
+  const Scores scores = scorer.scores();
+  if (!std::isfinite(scores.loss)) give_up("the validation loss", steps_done());
+  return scores;
+}
+
+void Trainer::end_epoch() {
+  const Stopwatch validating;
+  const std::optional<Scores> validation = validate();
+  const Epoch epoch{.number = static_cast<int>(state_.history.size()) + 1,
+                    .lr = rate(steps_done() - 1),
+                    .train_loss = state_.totals.loss / state_.totals.images,
+                    .train_top1_error = state_.totals.top1_errors / state_.totals.images,
+                    .validation = validation,
+                    .images_per_second = state_.totals.images / state_.seconds,
+                    .data_wait = state_.waiting_seconds / state_.seconds,
+                    .seconds = state_.seconds + validating.seconds()};
+  state_.history.push_back(epoch);
+  state_ = {.history = std::move(state_.history),
+            .finished = epoch.number >= epochs_,
+            .batch_size = state_.batch_size};
+
+  if (state_.finished) show_progress();
+  parts_.observer.epoch_ended(epoch, epochs_);
+  if (state_.finished || epoch.number >= stuck_epochs) warn_if_stuck(epoch.train_loss);
+
+  const int drops = plateau_drops(parts_.recipe, state_.history);
+  if (std::exchange(drops_, drops) != drops && !state_.finished) {
+    parts_.observer.notice(
+        fmt::format("The error has stalled, so the rate drops to {:.3g}.", rate(steps_done())));
+  }
+
+  Checkpoints& checkpoints = parts_.checkpoints;
+  if (best_epoch(state_.history, parts_.recipe.rebalance) == epoch.number) {
+    checkpoints.mark_best(epoch.number);
+  }
+  if (state_.finished || checkpoints.affordable() || checkpoints.overdue()) {
+    save();
+  } else {
+    checkpoints.hold_best();
+  }
+}
+
+double Trainer::rate(int64_t step) const {
+  return learning_rate(parts_.recipe, step, epochs_ * steps_per_epoch_, drops_);
+}
+
+int64_t Trainer::steps_done() const {
+  return std::ssize(state_.history) * steps_per_epoch_ + state_.batches;
+}
+
+void Trainer::read_totals() {
+  state_.totals = parts_.engine.training_totals();
+  const auto bad_step = static_cast<int64_t>(state_.totals.first_bad_step);
+  if (bad_step > 0) give_up("the loss", bad_step);
+  if (state_.batches >= stuck_steps) warn_if_stuck(state_.totals.loss / state_.totals.images);
+}
+
+void Trainer::show_progress() {
+  const int64_t images = parts_.data.training_images();
+  const int64_t finished = std::min<int64_t>(std::ssize(state_.history), epochs_);
+  Progress progress{"Training", finished * images + static_cast<int64_t>(state_.totals.images),
+                    epochs_ * images};
+  if (state_.totals.images > 0) {
+    progress.detail = fmt::format("epoch {}/{}, loss {:.3f}", finished + 1, epochs_,
+                                  state_.totals.loss / state_.totals.images);
+  }
+  parts_.observer.progress(progress);
+}
+
+void Trainer::warn_if_stuck(double loss) {
+  const double guessing = guessing_loss(parts_.data, parts_.recipe.rebalance);
+  if (warned_ || loss < stuck_share * guessing) return;
+  warned_ = true;
+  parts_.observer.warning(fmt::format(
+      "The network is not learning: after {} steps its loss is stuck at {:.3f}, and guessing gives "
+      "{:.3f}; check the labels, or try more epochs, another --lr or --init he.",
+      steps_done(), loss, guessing));
+}
+
+void Trainer::save() {
+  state_.hardware = parts_.backend.description();
+  state_.tuning = parts_.backend.tuning();
+  parts_.checkpoints.save(state_);
+}
+
+void Trainer::stop() {
+  save();
+  throw Stopped(fmt::format("Stopped and saved in epoch {} of {}; resume with: {}",
+                            state_.history.size() + 1, epochs_, parts_.files.resume_command()));
+}
+
+void Trainer::give_up(const std::string& what, int64_t step) {
+  parts_.checkpoints.rescue_best();
+  const std::string kept =
+      std::filesystem::exists(parts_.files.last())
+          ? fmt::format(" (the last good checkpoint is {})", parts_.files.last().string())
+          : "";
+  fail(
+      "Training diverged: {} is NaN or infinite at step {}, in epoch {}{}; start again with a "
+      "lower rate, such as --lr {:.2g}.",
+      what, step, divide_up(step, steps_per_epoch_), kept, parts_.recipe.lr / 10);
+}
+
+}  // namespace rectifier::train

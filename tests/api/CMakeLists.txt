@@ -1,0 +1,1 @@
+rectifier_tests(api rectifier_api rectifier_backend rectifier_model)

@@ -1,0 +1,236 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include "api/listener.h"
+#include "model/model_file.h"
+#include "rectifier/rectifier.h"
+#include "support/refusal.h"
+#include "support/temporary_folder.h"
+#include "support/toy_data.h"
+
+namespace rectifier {
+namespace {
+
+namespace fs = std::filesystem;
+using test::Listener;
+using test::read_text;
+using test::refusal;
+using testing::HasSubstr;
+using testing::Not;
+
+class Training : public testing::Test {
+ protected:
+  Training() { setenv("RECTIFIER_CACHE", (folder / "cache").c_str(), 1); }
+
+  void write_data(const test::ToyClasses& classes = {{"a", 20}, {"b", 20}, {"c", 21}}) {
+    test::write_toy_classes(folder / "data", classes);
+  }
+
+  TrainOptions options(const std::string& run, std::vector<std::string> settings = {}) const {
+    return {.data = folder / "data",
+            .out = folder / run,
+            .changes = {.width = 0.25},
+            .epochs = 4,
+            .batch = 8,
+            .settings = std::move(settings),
+            .compute = compute};
+  }
+
+  Evaluation score(const fs::path& model) {
+    return evaluate_model({.model = model, .data = folder / "data", .compute = compute}, heard);
+  }
+
+  /// Starts the run, and resumes it each time that it stops after `patience` steps.
+  int train_in_pieces(const TrainOptions& options, int patience) {
+    Listener first(patience);
+    EXPECT_THROW(train_model(options, first), Stopped);
+    for (int stops = 1;; ++stops) {
+      try {
+        Listener listener(patience);
+        resume_training({options.out.value_or("")}, listener);
+        return stops;
+      } catch (const Stopped& stopped) {
+        EXPECT_THAT(stopped.what(), HasSubstr("rectifier train --resume"));
+      }
+    }
+  }
+
+  void expect_same_models(const std::string& one, const std::string& other) const {
+    for (const char* name : {"last.safetensors", "best.safetensors"}) {
+      ASSERT_TRUE(fs::exists(folder / one / name));
+      EXPECT_TRUE(read_text(folder / one / name) == read_text(folder / other / name)) << name;
+    }
+  }
+
+  test::TemporaryFolder folder;
+  Compute compute{.device = "cpu", .threads = 1};
+  Listener heard;
+};
+
+TEST_F(Training, ARunStoppedAtAnyStepEndsInTheSameFiles) {
+  write_data();
+  const std::vector<std::string> settings{"schedule=plateau", "plateau_patience=1", "shift=2",
+                                          "colour_noise=0.1", "rebalance=true"};
+  const TrainResult whole = train_model(options("whole", settings), heard);
+  EXPECT_LT(whole.epochs.back().lr, whole.epochs.front().lr);
+  EXPECT_GE(train_in_pieces(options("pieces", settings), 3), 8);
+  expect_same_models("whole", "pieces");
+}
+
+TEST_F(Training, TheBestModelIsTheSameHoweverRarelyTheRunSaves) {
+  write_data();
+  // A second epoch at this rate only gets in the way, so an early one stays the best.
+  std::vector<std::string> settings{"schedule=steps", "warmup=0", "drop_factor=0", "drop_at=0.25"};
+  settings.emplace_back("checkpoint_share=1");
+  const TrainResult often = train_model(options("often", settings), heard);
+  settings.back() = "checkpoint_share=0";
+  train_model(options("never", settings), heard);
+  expect_same_models("often", "never");
+  const double loss = often.epochs[often.best_epoch - 1].validation.value_or(Scores{}).loss;
+  EXPECT_NEAR(score(folder / "never").scores.loss, loss, 0.02 * loss + 1e-4);
+}
+
+TEST_F(Training, AnotherSeedGivesOtherWeights) {
+  write_data();
+  train_model(options("one"), heard);
+  train_model(options("two", {"seed=1"}), heard);
+  EXPECT_FALSE(read_text(folder / "one/last.safetensors") ==
+               read_text(folder / "two/last.safetensors"));
+}
+
+TEST_F(Training, AResumeRefusesChangedDataAndFollowsMovedData) {
+  write_data();
+  train_model(options("whole"), heard);
+  Listener impatient(10);
+  EXPECT_THROW(train_model(options("run"), impatient), Stopped);
+
+  fs::rename(folder / "data/a/3.ppm", folder / "3.ppm");
+  EXPECT_THAT(refusal([&] { resume_training({folder / "run"}, heard); }), HasSubstr("a/3.ppm"));
+  fs::rename(folder / "3.ppm", folder / "data/a/3.ppm");
+  fs::rename(folder / "data", folder / "moved");
+  EXPECT_THAT(refusal([&] { resume_training({folder / "run"}, heard); }), HasSubstr("not at"));
+  resume_training({folder / "run", folder / "moved"}, heard);
+  expect_same_models("whole", "run");
+}
+
+TEST_F(Training, AResumeMayChangeThePrecisionAndTheThreads) {
+  write_data();
+  Listener impatient(10);
+  EXPECT_THROW(train_model(options("run"), impatient), Stopped);
+  const TrainResult result =
+      resume_training({folder / "run", {}, {.precision = "fp32", .threads = 2}}, heard);
+  EXPECT_EQ(result.epochs.size(), 4);
+  EXPECT_THAT(read_text(folder / "run/config.toml"), HasSubstr("\"fp32\"\nthreads = 2"));
+}
+
+TEST_F(Training, DivergenceNamesTheStepAndKeepsOnlyFiniteWeights) {
+  write_data();
+  // The rate climbs to a ruinous one, with a checkpoint after every step.
+  const TrainOptions doomed = options("run", {"lr=1e8", "warmup=1", "checkpoint_seconds=0"});
+  EXPECT_THAT(
+      [&] { train_model(doomed, heard); },
+      testing::ThrowsMessage<Error>(testing::ContainsRegex("step [0-9]+.*last good.*--lr")));
+  const model::Model kept = model::load_model(folder / "run/last.safetensors");
+  for (int i = 0; i < std::ssize(kept.graph.parameters); ++i) {
+    for (const float weight : kept.weights(i).numbers) ASSERT_TRUE(std::isfinite(weight));
+  }
+}
+
+TEST_F(Training, ALossThatStaysAtGuessingIsReported) {
+  write_data();
+  train_model(options("stuck", {"lr=1e-9"}), heard);
+  EXPECT_THAT(heard.warnings, HasSubstr("not learning"));
+  EXPECT_THAT(heard.warnings, HasSubstr("guessing gives 1.09"));  // ln 3
+}
+
+TEST_F(Training, ImbalanceIsReportedAndRebalancingFindsTheRareClass) {
+  write_data({{"common", 400}, {"rare", 4}});
+  TrainOptions plain = options("plain");
+  plain.epochs = 1;
+  train_model(plain, heard);
+  EXPECT_THAT(heard.warnings, HasSubstr("--rebalance"));
+
+  TrainOptions balanced = options("balanced");
+  balanced.rebalance = true;
+  Listener listener;
+  train_model(balanced, listener);
+  EXPECT_EQ(listener.warnings, "");
+  const Scores scores = score(folder / "balanced").scores;
+  EXPECT_GT(scores.balanced_accuracy, 0.95);
+  EXPECT_EQ(scores.top5_error, std::nullopt);
+}
+
+TEST_F(Training, OneImageAClassTrainsWithoutValidation) {
+  write_data({{"a", 1}, {"b", 1}});
+  const TrainResult result = train_model(options("run"), heard);
+  EXPECT_FALSE(result.epochs.back().validation.has_value());
+  EXPECT_EQ(result.best_epoch, 4);
+  EXPECT_TRUE(fs::exists(result.best_model));
+}
+
+TEST_F(Training, EvaluationTakesTheRunsOwnImagesEvenAfterTheModelHasMoved) {
+  write_data();
+  const TrainResult result = train_model(options("run"), heard);
+  const int64_t held_out = result.epochs[0].validation.value_or(Scores{}).images;
+  ASSERT_LT(held_out, 20);
+  EXPECT_EQ(score(folder / "run").scores.images, held_out);
+  fs::rename(result.best_model, folder / "model.safetensors");
+  fs::remove_all(folder / "run");
+  EXPECT_EQ(score(folder / "model.safetensors").scores.images, held_out);
+}
+
+TEST_F(Training, EvaluationScoresEachImageOnceAndAgreesWithPredictions) {
+  write_data();
+  TrainOptions brief = options("run", {"lr=1e-4"});  // poor enough to make mistakes
+  brief.epochs = 1;
+  const fs::path model = train_model(brief, heard).best_model;
+  for (const int images : {1, 64, 65, 130}) {
+    const fs::path data = folder / std::to_string(images);
+    test::write_toy_classes(data, {{"a", images / 2}, {"b", images - images / 2}}, images + 1);
+    const Scores scores = evaluate_model({model, data, false, compute}, heard).scores;
+
+    double loss = 0;
+    double wrong = 0;
+    const auto add = [&](const Prediction& prediction) {
+      const std::string label = fs::path(prediction.path).parent_path().filename();
+      loss -= std::log(std::ranges::find(prediction.top, label, &Guess::name)->probability);
+      wrong += prediction.top[0].name != label ? 1 : 0;
+    };
+    EXPECT_EQ(predict({.model = model, .paths = {data}, .compute = compute}, add, heard).images,
+              images);
+    EXPECT_EQ(scores.images, images);
+    EXPECT_DOUBLE_EQ(scores.top1_error, wrong / images);
+    EXPECT_NEAR(scores.loss, loss / images, 1e-5);
+  }
+}
+
+TEST_F(Training, ThePapersRecipesRun) {
+  write_data();
+  for (const std::string& recipe : recipe_names()) {
+    TrainOptions small = options(recipe);
+    small.recipe = recipe;
+    small.model = "cifar-local";
+    small.lr = 1e-4;
+    const TrainResult result = train_model(small, heard);
+    const double loss = result.epochs[result.best_epoch - 1].validation.value_or(Scores{}).loss;
+    EXPECT_NEAR(score(result.run).scores.loss, loss, 0.02 * loss + 1e-4) << recipe;
+  }
+}
+
+TEST_F(Training, TheDefaultRecipeLearnsAtAnyBatchSize) {
+  write_data({{"a", 200}, {"b", 200}, {"c", 200}});
+  for (const int batch : {1, 7, 64, 512}) {
+    TrainOptions run = options(std::to_string(batch));
+    run.batch = batch;
+    run.epochs = 2 + batch / 32;
+    train_model(run, heard);
+    EXPECT_LT(score(run.out.value_or("")).scores.top1_error, 0.1) << batch;
+  }
+  EXPECT_THAT(heard.warnings, Not(HasSubstr("not learning")));
+}
+
+}  // namespace
+}  // namespace rectifier

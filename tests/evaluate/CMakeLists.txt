@@ -1,0 +1,1 @@
+rectifier_tests(evaluate rectifier_evaluate)

@@ -1,0 +1,1 @@
+rectifier_tests(report rectifier_report)

@@ -1,0 +1,1 @@
+rectifier_tests(train rectifier_train)
