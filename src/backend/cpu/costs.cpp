@@ -1,0 +1,81 @@
+#include "backend/cpu/costs.h"
+
+#include <cmath>
+
+#include "backend/cpu/winograd.h"
+
+namespace rectifier::backend::cpu {
+namespace {
+
+// Fitted to `rectifier bench --profile`. Each is for one vector at one point of a tile.
+constexpr double row_transform = 9;      // input transform and packing along the channels
+constexpr double column_transform = 13;  // the same along the tiles
+constexpr double output_transform = 8;
+constexpr double rescaling = 5;  // once for each block of the depth
+constexpr double filter_transform = 22;
+constexpr double word_from_memory = 12;
+constexpr double call = 60;  // for each tile, whatever its size
+
+double vectors(int channels, int lanes) { return divide_up(channels, lanes); }
+
+const Shape& written_map(const ProductPass& op) {
+  return op.pass == Pass::input_gradient ? op.product.input : op.product.output;
+}
+
+}  // namespace
+
+double direct_cost(const Machine& machine, const DirectAbilities& direct, const ProductPass& op,
+                   int images) {
+  const Product& product = op.product;
+  const bool bf16 = machine.activation_type == ElementType::bf16;
+  // AMX has eight times the peak of bf16 vectors, and convolutions reach about half of it.
+  const int depth_rate = !bf16 ? 1 : direct.amx ? 8 : 2;
+  const int inputs = product.input.channels / product.groups;
+  const int outputs = product.output.channels / product.groups;
+  const bool back = op.pass == Pass::input_gradient;
+  const double efficiency = op.pass == Pass::weight_gradient ? 0.6 : 0.8;
+  const double steps =
+      product.kernel * divide_up(product.kernel * (back ? outputs : inputs), depth_rate);
+  const double results = vectors(back ? inputs : outputs, direct.lanes) * product.groups;
+  const double pixels = static_cast<double>(product.output.pixels()) * images;
+  const double reordering = static_cast<double>(product.weight_count()) / 2;
+  return pixels * results * (steps / efficiency + word_from_memory / 2) + reordering;
+}
+
+double winograd_cost(const Machine& machine, const TileRoutines& tile, const ProductPass& op,
+                     int images, bool training) {
+  const ProductRoutines& products = machine.products;
+  const int groups = op.product.groups;
+  const bool back = op.pass == Pass::input_gradient;
+  const int sources = (back ? op.product.output : op.product.input).channels / groups;
+  const int targets = written_map(op).channels / groups;
+  const double source_vectors = vectors(sources, products.lanes);
+  const double target_vectors = vectors(targets, products.lanes);
+  const auto tiles = static_cast<double>(TileGrid(written_map(op), tile.outputs).count(images));
+
+  double per_point = 0;
+  if (op.pass == Pass::weight_gradient) {
+    const double blocks = std::ceil(tiles / max_depth);
+    const double steps = tiles / products.depth_per_word + blocks * rescaling;
+    const double back_transforms = std::ceil(blocks / 4) * output_transform * 1.5;
+    per_point = (steps + back_transforms) * targets * source_vectors +
+                tiles * (source_vectors + target_vectors) * column_transform;
+  } else {
+    const double steps = products.steps(sources) + divide_up(sources, max_depth) * rescaling;
+    const double filters =
+        (training ? filter_transform : 0) + word_from_memory / products.depth_per_word;
+    per_point =
+        tiles * (target_vectors * (steps + output_transform) + source_vectors * row_transform) +
+        filters * sources * target_vectors;
+  }
+  return groups * (per_point * tile.points() + tiles * (source_vectors + target_vectors) * call);
+}
+
+double extra_pass_cost(const Machine& machine, const ProductPass& op, int images) {
+  const Shape& map = written_map(op);
+  const double words = machine.activation_type == ElementType::bf16 ? 0.5 : 1;
+  return 2 * word_from_memory * words * vectors(map.channels, machine.products.lanes) *
+         static_cast<double>(map.pixels()) * images;
+}
+
+}  // namespace rectifier::backend::cpu

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "backend/cpu/direct.h"
+#include "backend/cpu/kernels.h"
+
+// The fixed model by which a convolution's method is chosen. It never times anything, so a plan
+// depends only on the shapes and the kind of processor. Its unit is one vector multiply-add.
+namespace rectifier::backend::cpu {
+
+double direct_cost(const Machine& machine, const DirectAbilities& direct, const ProductPass& op,
+                   int images);
+
+double winograd_cost(const Machine& machine, const TileRoutines& tile, const ProductPass& op,
+                     int images, bool training);
+
+/// Of one more pass through memory over the maps that the pass writes, as an unfused tail makes.
+double extra_pass_cost(const Machine& machine, const ProductPass& op, int images);
+
+}  // namespace rectifier::backend::cpu

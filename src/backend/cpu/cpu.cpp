@@ -1,0 +1,146 @@
+#include "backend/cpu/cpu.h"
+
+#include <fmt/format.h>
+
+#include <limits>
+
+#include "backend/cpu/costs.h"
+#include "backend/cpu/peaks.h"
+#include "backend/cpu/winograd.h"
+#include "base/memory.h"
+#include "base/overloaded.h"
+
+namespace rectifier::backend::cpu {
+namespace {
+
+Machine make_machine(Precision precision, ThreadPool& pool, Isa isa) {
+  const bool mixed = precision == Precision::mixed;
+  // Maps are bf16 only where oneDNN multiplies it in hardware. Pairs of int16 double the rate from
+  // AVX2 up; NEON's widening products are no faster than its f32.
+  const bool bf16 = mixed && isa >= Isa::avx512 && direct_abilities().bf16;
+  return {pool,
+          bf16 ? ElementType::bf16 : ElementType::f32,
+          product_routines(isa, mixed && isa >= Isa::avx2),
+          pointwise_routines(isa),
+          window_routines(isa),
+          tile_routines(isa)};
+}
+
+/// The second of `operations`, if it is an Op.
+template <class Op>
+const Op* next_as(std::span<const Operation> operations) {
+  return operations.size() > 1 ? std::get_if<Op>(&operations[1]) : nullptr;
+}
+
+class Cpu final : public Backend {
+ public:
+  Cpu(Precision precision, ThreadPool& pool, const Settings& settings)
+      : precision_(precision),
+        settings_(settings),
+        direct_(direct_abilities()),
+        machine_(make_machine(precision, pool, settings.isa)) {}
+
+  std::string device() const override { return "cpu"; }
+  std::string description() const override {
+    return fmt::format("{}; {} threads, {} maps, {} products", describe_processor(),
+                       machine_.threads(), name_of(machine_.activation_type),
+                       machine_.arithmetic());
+  }
+  Precision precision() const override { return precision_; }
+  Peaks measure_peaks() override { return cpu::measure_peaks(machine_); }
+
+  ElementType activation_type() const override { return machine_.activation_type; }
+  ElementType weight_type(const Product& /*product*/, bool /*training*/) const override {
+    return ElementType::f32;
+  }
+  InputForm input_form(const Product& first) const override { return {.fold = first.stride > 1}; }
+  /// The rest is for kernels' scratch, the images and the system.
+  size_t memory_budget() const override { return memory_limit() / 10 * 6; }
+
+  std::unique_ptr<Kernel> make_kernel(const Program& program,
+                                      std::span<const Operation> operations) override {
+    const auto product = [&](const ProductPass& op) {
+      return make_product(program, op, operations);
+    };
+    return std::visit(
+        Overloaded{[&](const ProductForward& op) {
+                     return product({Pass::forward, op.product, op.input, op.weights, op.output});
+                   },
+                   [&](const InputGradient& op) {
+                     return product({Pass::input_gradient, op.product, op.input_gradient,
+                                     op.weights, op.output_gradient});
+                   },
+                   [&](const WeightGradient& op) {
+                     return product({Pass::weight_gradient, op.product, op.input,
+                                     op.weight_gradient, op.output_gradient});
+                   },
+                   [&](const Update&) { return make_updates(machine_, program, operations); },
+                   [&](const auto& op) { return cpu::make_kernel(machine_, program, op); }},
+        operations.front());
+  }
+
+ private:
+  KernelPointer make_product(const Program& program, const ProductPass& op,
+                             std::span<const Operation> operations) const {
+    if (op.product.kind == ProductKind::convolution)
+      return make_convolution(program, op, operations);
+    if (op.product.kind == ProductKind::local) return make_local(machine_, program, op);
+    const auto* update = next_as<Update>(operations);
+    const bool fuses = update != nullptr && update->gradient == op.weights &&
+                       !program.tensors[op.weights].persistent;
+    return make_dense(machine_, program, op, fuses ? update : nullptr);
+  }
+
+  KernelPointer make_convolution(const Program& program, const ProductPass& op,
+                                 std::span<const Operation> operations) const {
+    const auto* tail = next_as<TailForward>(operations);
+    if (op.pass != Pass::forward || (tail != nullptr && tail->input != op.output)) tail = nullptr;
+    const auto* gradient = next_as<TailBackward>(operations);
+    const bool takes_gradient = op.pass == Pass::input_gradient && gradient != nullptr &&
+                                gradient->output_gradient == op.input &&
+                                gradient->tail.input == op.product.input &&
+                                gradient->tail.elementwise() && !gradient->tail.dropout;
+    const auto fuses = [&](const TileRoutines& tile) {
+      return takes_gradient || (tail != nullptr && winograd_fuses(tile, tail->tail));
+    };
+
+    const TileRoutines* best = nullptr;
+    double lowest = settings_.winograd == Winograd::always
+                        ? std::numeric_limits<double>::infinity()
+                        : direct_cost(machine_, direct_, op, program.batch);
+    for (const TileRoutines& tile : machine_.tiles) {
+      if (!can_use(tile, op.product)) continue;
+      const double cost = winograd_cost(machine_, tile, op, program.batch, program.training) -
+                          (fuses(tile) ? extra_pass_cost(machine_, op, program.batch) : 0);
+      if (cost < lowest) {
+        lowest = cost;
+        best = &tile;
+      }
+    }
+    if (best == nullptr) return make_direct(machine_, program, op);
+    if (op.pass == Pass::weight_gradient)
+      return make_winograd_weight_gradient(machine_, program, op, *best);
+    return make_winograd_convolution(machine_, program, op, *best, fuses(*best) ? tail : nullptr,
+                                     takes_gradient ? gradient : nullptr);
+  }
+
+  bool can_use(const TileRoutines& tile, const Product& product) const {
+    return settings_.winograd != Winograd::never && product.stride == 1 &&
+           product.kernel == tile.taps && product.pad < product.kernel &&
+           (settings_.tile_outputs == 0 || settings_.tile_outputs == tile.outputs);
+  }
+
+  Precision precision_;
+  Settings settings_;
+  DirectAbilities direct_;
+  Machine machine_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(Precision precision, ThreadPool& pool,
+                                      const Settings& settings) {
+  return std::make_unique<Cpu>(precision, pool, settings);
+}
+
+}  // namespace rectifier::backend::cpu

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "backend/backend.h"
+#include "backend/cpu/machine.h"
+
+// The kernels that need no choice of method. Each factory's file says how it works.
+namespace rectifier::backend::cpu {
+
+using KernelPointer = std::unique_ptr<Kernel>;
+
+KernelPointer make_kernel(const Machine& machine, const Program& program, const Augment& op);
+KernelPointer make_kernel(const Machine& machine, const Program& program, const TailForward& op);
+KernelPointer make_kernel(const Machine& machine, const Program& program, const TailBackward& op);
+KernelPointer make_kernel(const Machine& machine, const Program& program, const PyramidForward& op);
+KernelPointer make_kernel(const Machine& machine, const Program& program,
+                          const PyramidBackward& op);
+KernelPointer make_kernel(const Machine& machine, const Program& program, const Softmax& op);
+KernelPointer make_kernel(const Machine& machine, const Program& program, const Gather& op);
+KernelPointer make_kernel(const Machine& machine, const Program& program, const Accumulate& op);
+
+/// For a tail with LRN or pooling.
+KernelPointer make_window_tail(const Machine& machine, const Program& program,
+                               const TailForward& op);
+KernelPointer make_window_tail(const Machine& machine, const Program& program,
+                               const TailBackward& op);
+
+/// Takes all the Updates with which `operations` start.
+KernelPointer make_updates(const Machine& machine, const Program& program,
+                           std::span<const Operation> operations);
+
+/// The three passes of a product.
+enum class Pass : uint8_t { forward, input_gradient, weight_gradient };
+
+/// A ProductForward, InputGradient or WeightGradient. Of the three tensors, the pass writes one.
+struct ProductPass {
+  Pass pass;
+  Product product;
+  TensorId input;    ///< or its gradient
+  TensorId weights;  ///< or their gradient
+  TensorId output;   ///< or its gradient
+};
+
+/// With an `update`, the weight gradient is applied tile by tile and never stored.
+KernelPointer make_dense(const Machine& machine, const Program& program, const ProductPass& op,
+                         const Update* update);
+KernelPointer make_local(const Machine& machine, const Program& program, const ProductPass& op);
+
+inline Rows rows_of(const Program& program, const Frame& frame, TensorId tensor, int64_t stride) {
+  if (tensor == no_tensor) return {};
+  return {frame.at(tensor), program.type(tensor), stride};
+}
+
+}  // namespace rectifier::backend::cpu

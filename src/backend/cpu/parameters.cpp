@@ -1,0 +1,106 @@
+// The operations on whole parameter tensors.
+#include <algorithm>
+#include <vector>
+
+#include "backend/cpu/kernels.h"
+
+namespace rectifier::backend::cpu {
+namespace {
+
+constexpr int64_t piece_size = 1 << 16;
+
+/// Runs `body(frame, batch, begin, end)` over the pieces of a tensor.
+template <class Body>
+class Piecewise final : public Kernel {
+ public:
+  Piecewise(const Machine& machine, int64_t count, Body body)
+      : machine_(machine), count_(count), body_(body) {}
+
+  std::string name() const override { return "loop"; }
+
+  void run(const Frame& frame, const Batch& batch) override {
+    machine_.pool.parallel_for(divide_up(count_, piece_size), [&](int64_t piece, int /*worker*/) {
+      body_(frame, batch, piece * piece_size, std::min(count_, (piece + 1) * piece_size));
+    });
+  }
+
+ private:
+  const Machine& machine_;
+  int64_t count_;
+  Body body_;
+};
+
+template <class Body>
+KernelPointer piecewise(const Machine& machine, int64_t count, Body body) {
+  return std::make_unique<Piecewise<Body>>(machine, count, body);
+}
+
+class Updates final : public Kernel {
+ public:
+  Updates(const Machine& machine, const Program& program, std::span<const Operation> operations)
+      : machine_(machine) {
+    for (const Operation& operation : operations) {
+      const auto* op = std::get_if<Update>(&operation);
+      if (op == nullptr) break;
+      const int64_t count = program.tensors[op->weights].elements;
+      for (int64_t begin = 0; begin < count; begin += piece_size) {
+        pieces_.push_back({op, begin, std::min(piece_size, count - begin)});
+      }
+      ++operation_count_;
+    }
+  }
+
+  std::string name() const override { return "fused pass"; }
+  size_t operation_count() const override { return operation_count_; }
+
+  void run(const Frame& frame, const Batch& batch) override {
+    machine_.pool.parallel_for(std::ssize(pieces_), [&](int64_t index, int /*worker*/) {
+      const auto& [op, begin, count] = pieces_[index];
+      machine_.pointwise.update(frame.at<const float>(op->gradient) + begin,
+                                frame.at<float>(op->velocity) + begin,
+                                frame.at<float>(op->weights) + begin, count,
+                                {op->momentum, op->decay, batch.rate * op->rate_factor});
+    });
+  }
+
+ private:
+  struct Piece {
+    const Update* op;
+    int64_t begin;
+    int64_t count;
+  };
+
+  const Machine& machine_;
+  std::vector<Piece> pieces_;
+  size_t operation_count_ = 0;
+};
+
+}  // namespace
+
+KernelPointer make_kernel(const Machine& machine, const Program& program, const Gather& op) {
+  return piecewise(machine, program.tensors[op.output].elements,
+                   [&op](const Frame& frame, const Batch& /*batch*/, int64_t begin, int64_t end) {
+                     const auto* source = frame.at<const float>(op.source);
+                     const auto* table = frame.at<const int32_t>(op.table);
+                     auto* output = frame.at<float>(op.output);
+                     for (int64_t i = begin; i < end; ++i)
+                       output[i] = table[i] < 0 ? 0 : source[table[i]];
+                   });
+}
+
+KernelPointer make_kernel(const Machine& machine, const Program& program, const Accumulate& op) {
+  return piecewise(machine, program.tensors[op.sum].elements,
+                   [&op](const Frame& frame, const Batch& batch, int64_t begin, int64_t end) {
+                     const auto* gradient = frame.at<const float>(op.gradient);
+                     auto* sum = frame.at<float>(op.sum);
+                     if (batch.first) std::fill(sum + begin, sum + end, 0.0F);
+                     for (int64_t i = begin; i < end; ++i) sum[i] += gradient[i];
+                   });
+}
+
+KernelPointer make_updates(const Machine& machine, const Program& program,
+                           std::span<const Operation> operations) {
+  return std::make_unique<Updates>(machine, program, operations);
+}
+
+}  // namespace rectifier::backend::cpu

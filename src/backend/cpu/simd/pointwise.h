@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+
+#include "backend/cpu/simd/isa.h"
+#include "backend/cpu/simd/rows.h"
+#include "model/layers.h"
+
+// Stages that treat each element alone, over a few pixels that are or will be in the cache.
+namespace rectifier::backend::cpu {
+
+/// A bias and an activation. The arrays are by channel and can be read a vector past their end.
+/// Every rectifier, and the identity, is "multiply by the slope where y <= 0".
+struct Unit {
+  model::ActivationKind kind = model::ActivationKind::identity;
+  const float* bias = nullptr;
+  const float* slopes = nullptr;
+  /// The bit that marks the branch in channels with a negative slope (backend/arithmetic.h), or 0.
+  uint32_t mark = 0;
+
+  Unit from(int64_t channel) const { return {kind, bias + channel, slopes + channel, mark}; }
+};
+
+/// A rectangle of pixels: `rows` runs of `columns`.
+struct Extent {
+  int rows = 1;
+  int columns = 1;
+  int channels = 1;
+};
+
+/// Pixels whose rows are `row_pixels` apart.
+struct Area {
+  Rows pixels;
+  int64_t row_pixels = 0;
+};
+
+struct UnitGradient {
+  Area gradient;  ///< at the activation's output
+  Area saved;     ///< absent for the identity
+  bool saved_is_input = false;
+  Area result;  ///< at the unit's input; may be absent, or the same memory as `gradient`
+  /// Added to, in whole vectors.
+  float* bias_sums = nullptr;
+  float* slope_sums = nullptr;
+};
+
+struct Step {
+  float momentum = 0;
+  float decay = 0;
+  float rate = 0;
+};
+
+struct PointwiseRoutines {
+  void (*convert)(Area from, Area to, Extent extent);
+  void (*activate)(Area from, Area to, Extent extent, const Unit& unit);
+  void (*activation_gradient)(const UnitGradient& maps, Extent extent, const Unit& unit);
+  /// See backend::Update.
+  void (*update)(const float* gradient, float* velocity, float* weights, int64_t count, Step step);
+};
+
+PointwiseRoutines pointwise_routines(Isa isa);
+
+}  // namespace rectifier::backend::cpu

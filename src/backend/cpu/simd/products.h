@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+
+#include "backend/cpu/simd/isa.h"
+#include "backend/cpu/simd/prefetcher.h"
+#include "backend/cpu/simd/rows.h"
+
+// The matrix product under Winograd's method and the fc layers.
+//
+// Operands are packed into 32-bit words: one f32, or two int16 that are neighbours along the summed
+// axis (the depth). For int16, each vector along a block of the depth is scaled to an L2 norm of
+// 32,700, so by Cauchy-Schwarz no 32-bit sum overflows; its scale is kept beside it. That has
+// twice the rate of f32 and a tenth of bf16's error. A vector with a NaN or an infinity gets a
+// scale that is NaN.
+namespace rectifier::backend::cpu {
+
+using Word = float;  // for int16 pairs, only as storage
+
+/// The deepest block. It keeps one panel of the right operand in L1, and bounds the error.
+constexpr int max_depth = 128;
+/// Rows of the left operand that are held in registers at once.
+constexpr int row_group = 6;
+
+/// Index i (a row of the left operand, a column of the right) at step k of the depth is
+/// words[i * index_stride + k * step_stride]. The right operand's index_stride is 1.
+struct Panel {
+  Word* words = nullptr;
+  float* scales = nullptr;
+  int64_t index_stride = 1;
+  int64_t step_stride = 1;
+};
+
+struct ProductRoutines {
+  int lanes;
+  int slab;  ///< the most columns of one multiply()
+  int depth_per_word;
+
+  /// Packs `count` rows of `source`, whose columns are the depth. Each takes whole vectors of
+  /// elements, and its step_stride is 1. Scales are `scale_stride` apart.
+  void (*pack_rows)(Rows source, int count, int depth, Panel to, int64_t scale_stride);
+  /// Packs `count` columns of `source`, whose rows are the depth, and zeros up to a whole vector.
+  void (*pack_columns)(Rows source, int count, int depth, Panel to);
+  /// out[rows][columns] = or += left * right. It writes whole vectors of columns.
+  void (*multiply)(Panel left, int rows, Panel right, int columns, int depth, float* out,
+                   int64_t out_stride, bool accumulate, Prefetcher& prefetcher);
+
+  int steps(int depth) const { return (depth + depth_per_word - 1) / depth_per_word; }
+  /// The words that pack_rows writes for one row.
+  int row_words(int depth) const { return (depth + lanes - 1) / lanes * lanes / depth_per_word; }
+  /// The prefetcher's ticks in one multiply().
+  int64_t ticks(int64_t rows, int depth) const {
+    return (rows + row_group - 1) / row_group *
+           ((steps(depth) + Prefetcher::steps_per_tick - 1) / Prefetcher::steps_per_tick);
+  }
+};
+
+ProductRoutines product_routines(Isa isa, bool int16);
+
+}  // namespace rectifier::backend::cpu

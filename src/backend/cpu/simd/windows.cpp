@@ -1,0 +1,198 @@
+#include "backend/cpu/simd/windows.h"
+
+#include <algorithm>
+
+#include "backend/cpu/simd/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/simd/windows.cpp"
+#include <hwy/foreach_target.h>
+// Highway's other headers must come after it.
+#include <hwy/contrib/math/math-inl.h>
+
+#include "backend/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rectifier::backend::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr hn::Rebind<uint8_t, decltype(floats)> bytes;
+
+/// Pools the window at `x`. A `known` size, for a whole window, unrolls the loops.
+template <int known, class T>
+HWY_INLINE void pool_window(const PoolRow& row, int x, int height, int width) {
+  if constexpr (known > 0) height = width = known;
+  const int64_t corner = int64_t{x} * row.pool.stride * row.input_stride;
+  const int64_t place = x * row.output.stride;
+  T* output = RECTIFIER_AS(T, row.output) + place;
+  for (int c = 0; c < row.channels; c += lanes) {
+    Vector result = load(row.inputs[0] + corner + c);
+    Vector sum = hn::Zero(floats);
+    Integers winner = hn::Zero(integers);
+    for (int dy = 0; dy < height; ++dy) {
+      for (int dx = 0; dx < width; ++dx) {
+        const Vector value = load(row.inputs[dy] + corner + dx * row.input_stride + c);
+        const Mask better = hn::Gt(value, result);
+        result = hn::Max(result, value);
+        sum = hn::Add(sum, value);
+        winner = hn::IfThenElse(hn::RebindMask(integers, better),
+                                hn::Set(integers, dy * row.pool.size + dx), winner);
+      }
+    }
+    // A maximum may lose a NaN, but the sum does not.
+    result = row.pool.kind == model::PoolKind::max
+                 ? hn::IfThenElse(hn::IsNaN(sum), sum, result)
+                 : hn::Div(sum, splat(static_cast<float>(height * width)));
+    store(result, output + c, row.channels - c);
+    if (row.winners == nullptr) continue;
+    store_some(hn::TruncateTo(bytes, hn::BitCast(hn::RebindToUnsigned<decltype(floats)>(), winner)),
+               bytes, row.winners + place + c, row.channels - c);
+  }
+}
+
+void pool(const PoolRow& given) {
+  const PoolRow row = given;  // stores may alias the argument
+  with_type(row.output.type, [&]<class T>() HWY_ATTR {
+    for (int x = 0; x < row.output_width; ++x) {
+      const int width = std::min(row.pool.size, row.input_width - x * row.pool.stride);
+      if (width == 2 && row.input_rows == 2) {
+        pool_window<2, T>(row, x, 2, 2);
+      } else if (width == 3 && row.input_rows == 3) {
+        pool_window<3, T>(row, x, 3, 3);
+      } else {
+        pool_window<0, T>(row, x, row.input_rows, width);
+      }
+    }
+  });
+}
+
+void unpool(const UnpoolRow& given) {
+  const UnpoolRow row = given;
+  with_type(row.gradient.type, [&]<class T>() HWY_ATTR {
+    for (int64_t x = 0; x < row.output_width; ++x) {
+      const auto left = static_cast<int>(x * row.pool.stride);
+      const int width = std::min(row.pool.size, row.input_width - left);
+      const Vector share = splat(1.0F / static_cast<float>(width * row.window_height));
+      for (int c = 0; c < row.channels; c += lanes) {
+        const int64_t place = x * row.gradient.stride + c;
+        const Vector gradient = load(RECTIFIER_AS(T, row.gradient) + place, row.channels - c);
+        const Integers winner =
+            row.winners == nullptr
+                ? hn::Zero(integers)
+                : hn::PromoteTo(integers, load_some(bytes, row.winners + place, row.channels - c));
+        float* spread = row.spread + left * row.spread_stride + c;
+        for (int dx = 0; dx < width; ++dx, spread += row.spread_stride) {
+          const auto won = hn::Eq(winner, hn::Set(integers, row.window_row * row.pool.size + dx));
+          const Vector passed = row.winners == nullptr
+                                    ? hn::Mul(gradient, share)
+                                    : hn::IfThenElseZero(hn::RebindMask(floats, won), gradient);
+          store(hn::Add(load(spread), passed), spread);
+        }
+      }
+    }
+  });
+}
+
+/// Calls `visit(place in the row, place in the work buffers, count)` for each vector of each group.
+template <class Visit>
+HWY_INLINE void for_each_vector(const LrnRow& row, const Visit& visit) {
+  const int64_t groups = row.lrn.groups;
+  const auto size = static_cast<int>(row.channels / groups);
+  for (int64_t pixel = 0; pixel < row.pixels; ++pixel) {
+    for (int64_t group = 0; group < groups; ++group) {
+      const int64_t place = pixel * row.stride + group * size;
+      const int64_t work = (pixel * groups + group) * row.group_stride;
+      int c = 0;
+      for (; c + lanes <= size; c += lanes) visit(place + c, work + c, lanes);
+      if (c < size) visit(place + c, work + c, size - c);
+    }
+  }
+}
+
+HWY_INLINE Vector window_sum(const float* centre, int size) {
+  Vector sum = load(centre);
+  if (size == 5) {
+    return hn::Add(hn::Add(sum, hn::Add(load(centre - 2), load(centre - 1))),
+                   hn::Add(load(centre + 1), load(centre + 2)));
+  }
+  for (int offset = 1; offset <= size / 2; ++offset) {
+    sum = hn::Add(sum, hn::Add(load(centre - offset), load(centre + offset)));
+  }
+  return sum;
+}
+
+struct Powers {
+  Vector factor;      ///< base^-beta
+  Vector reciprocal;  ///< 1 / base
+};
+
+HWY_INLINE Powers powers(const model::Lrn& lrn, Vector squares) {
+  const Vector base = hn::MulAdd(splat(lrn.alpha), squares, splat(lrn.k));
+  if (lrn.beta != 0.75F) {
+    return {hn::Exp(floats, hn::Mul(splat(-lrn.beta), hn::Log(floats, base))),
+            hn::Div(splat(1), base)};
+  }
+  // root = base^(-1/4) from two estimates, then Newton's method. NEON's estimates have fewer bits.
+  const Vector inverse_sqrt = hn::ApproximateReciprocalSqrt(base);
+  Vector root = hn::Mul(inverse_sqrt, hn::ApproximateReciprocalSqrt(inverse_sqrt));
+  for (int round = 0; round < (HWY_ARCH_X86 ? 1 : 2); ++round) {
+    const Vector square = hn::Mul(root, root);
+    root = hn::Mul(
+        root, hn::NegMulAdd(hn::Mul(base, square), hn::Mul(square, splat(0.25F)), splat(1.25F)));
+  }
+  const Vector square = hn::Mul(root, root);
+  return {hn::Mul(square, root), hn::Mul(square, square)};
+}
+
+// Each pass covers the whole row before the next reads it back at odd offsets, which would stall on
+// stores that are still in flight.
+
+HWY_INLINE void square_all(const LrnRow& row, const float* values) {
+  for_each_vector(row, [&](int64_t place, int64_t work, int count) HWY_ATTR {
+    const Vector value = load(values + place, count);
+    store(hn::Mul(value, value), row.work[0] + work, count);
+  });
+}
+
+HWY_FLATTEN void lrn(const LrnRow& given, float* values) {
+  const LrnRow row = given;
+  square_all(row, values);
+  for_each_vector(row, [&](int64_t place, int64_t work, int count) HWY_ATTR {
+    const Vector factor = powers(row.lrn, window_sum(row.work[0] + work, row.lrn.size)).factor;
+    store(hn::Mul(load(values + place, count), factor), values + place, count);
+  });
+}
+
+/// da[c] = db[c] f[c] - 2 alpha beta a[c] * sum over c's window of db a f / base
+HWY_FLATTEN void lrn_gradient(const LrnRow& given, const float* values, float* gradient) {
+  const LrnRow row = given;
+  square_all(row, values);
+  for_each_vector(row, [&](int64_t place, int64_t work, int count) HWY_ATTR {
+    const auto [factor, reciprocal] = powers(row.lrn, window_sum(row.work[0] + work, row.lrn.size));
+    const Vector direct = hn::Mul(load(gradient + place, count), factor);
+    store(direct, gradient + place, count);
+    store(hn::Mul(direct, hn::Mul(load(values + place, count), reciprocal)), row.work[1] + work,
+          count);
+  });
+  const Vector weight = splat(2 * row.lrn.alpha * row.lrn.beta);
+  for_each_vector(row, [&](int64_t place, int64_t work, int count) HWY_ATTR {
+    store(
+        hn::NegMulAdd(hn::Mul(weight, load(values + place, count)),
+                      window_sum(row.work[1] + work, row.lrn.size), load(gradient + place, count)),
+        gradient + place, count);
+  });
+}
+
+WindowRoutines routines() { return {pool, unpool, lrn, lrn_gradient}; }
+
+}  // namespace
+}  // namespace rectifier::backend::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace rectifier::backend::cpu {
+
+WindowRoutines window_routines(Isa isa) { return RECTIFIER_FOR_ISA(isa, routines)(); }
+
+}  // namespace rectifier::backend::cpu
+#endif

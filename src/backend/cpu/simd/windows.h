@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+
+#include "backend/cpu/simd/isa.h"
+#include "backend/cpu/simd/rows.h"
+#include "model/layers.h"
+
+// Stages that look at neighbours, a row of pixels at a time: pooling and LRN.
+namespace rectifier::backend::cpu {
+
+/// Makes one row of a pool's output.
+struct PoolRow {
+  model::Pool pool;
+  const float* const* inputs = nullptr;  ///< the rows under the windows
+  int input_rows = 0;                    ///< fewer than the pool's size at the map's lower edge
+  int input_width = 0;
+  int64_t input_stride = 0;  ///< between pixels; whole vectors can be read
+  Rows output;
+  uint8_t* winners = nullptr;  ///< laid out as the output; may be absent
+  int output_width = 0;
+  int channels = 0;
+};
+
+/// Adds what one row of a pool's output passes back to one row of its input.
+struct UnpoolRow {
+  model::Pool pool;
+  int window_row = 0;     ///< of the input row within these windows
+  int window_height = 0;  ///< as cut off by the map's edge
+  Rows gradient;
+  const uint8_t* winners = nullptr;  ///< absent for an average
+  int output_width = 0;
+  float* spread = nullptr;  ///< its pixels are `spread_stride` apart, in whole vectors
+  int64_t spread_stride = 0;
+  int input_width = 0;
+  int channels = 0;
+};
+
+/// A row of pixels under LRN. Pixels are `stride` apart, in whole vectors.
+struct LrnRow {
+  model::Lrn lrn;
+  int pixels = 0;
+  int channels = 0;
+  int64_t stride = 0;
+  /// Two buffers that hold each group of channels of each pixel, `group_stride` apart, with at
+  /// least lrn.size / 2 zeros before and after it. The zeros are kept.
+  float* work[2] = {};
+  int64_t group_stride = 0;
+};
+
+struct WindowRoutines {
+  void (*pool)(const PoolRow& row);
+  void (*unpool)(const UnpoolRow& row);
+  void (*lrn)(const LrnRow& row, float* values);
+  /// Turns the gradient at LRN's output into that at its input, `values`.
+  void (*lrn_gradient)(const LrnRow& row, const float* values, float* gradient);
+};
+
+WindowRoutines window_routines(Isa isa);
+
+}  // namespace rectifier::backend::cpu

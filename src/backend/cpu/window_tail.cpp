@@ -1,0 +1,238 @@
+// Tails with LRN or pooling, both ways. Each row of a map passes through all stages as f32 while it
+// is in the cache, so memory is read once and written once.
+#include <algorithm>
+#include <vector>
+
+#include "backend/cpu/kernels.h"
+#include "backend/cpu/unit.h"
+
+namespace rectifier::backend::cpu {
+namespace {
+
+/// What both directions share: bands of rows as tasks, and LRN's buffers.
+class WindowTail : public Kernel {
+ public:
+  std::string name() const override { return "fused pass"; }
+  size_t scratch_bytes() const override { return scratch_.bytes(); }
+
+ protected:
+  WindowTail(const Machine& machine, const Program& program, const Tail& tail, int rows)
+      : machine_(machine),
+        program_(program),
+        tail_(tail),
+        pool_(tail.pool.value_or(model::Pool{.size = 1, .stride = 1})),
+        bands_(rows, divide_up(rows, divide_up(machine.wanted_tasks(), program.batch))),
+        stride_(machine.padded(tail.input.channels)),
+        row_floats_(stride_ * tail.input.width),
+        input_row_{1, tail.input.width, tail.input.channels},
+        values_(machine, tail) {
+    if (!tail.lrn) return;
+    const int margin = machine.padded(tail.lrn->size / 2);
+    group_stride_ = machine.padded(tail.input.channels / tail.lrn->groups + tail.lrn->size / 2);
+    lrn_margin_ = margin;
+    lrn_floats_ = margin + group_stride_ * tail.lrn->groups * tail.input.width + margin;
+    lrn_work_ = scratch_.add(2 * lrn_floats_, machine.threads());
+  }
+
+  LrnRow start_lrn(const Frame& frame, int worker) const {
+    if (!tail_.lrn) return {};
+    float* work = lrn_work_.in(frame.scratch, worker);
+    std::fill_n(work, 2 * lrn_floats_, 0.0F);
+    return {*tail_.lrn,
+            tail_.input.width,
+            tail_.input.channels,
+            stride_,
+            {work + lrn_margin_, work + lrn_floats_ + lrn_margin_},
+            group_stride_};
+  }
+
+  /// Row `y` of an image's map.
+  Rows row_of(const Frame& frame, TensorId tensor, const Shape& shape, int64_t image, int y) const {
+    return rows_of(program_, frame, tensor, shape.channels)
+        .at((image * shape.height + y) * shape.width);
+  }
+
+  uint8_t* winners_row(const Frame& frame, TensorId tensor, int64_t image, int y) const {
+    const Shape& shape = tail_.output;
+    if (tensor == no_tensor) return nullptr;
+    return frame.at<uint8_t>(tensor) + (image * shape.height + y) * shape.width * shape.channels;
+  }
+
+  const Machine& machine_;
+  const Program& program_;
+  const Tail& tail_;
+  model::Pool pool_;  ///< 1 x 1 if the tail has none
+  Parts bands_;
+  int64_t stride_;  ///< between the pixels of a row buffer
+  int64_t row_floats_;
+  Extent input_row_;
+  UnitValues values_;
+  ScratchPlan scratch_;
+
+ private:
+  int64_t group_stride_ = 0;
+  int64_t lrn_margin_ = 0;
+  int64_t lrn_floats_ = 0;
+  ScratchPlan::Slot lrn_work_;
+};
+
+class Forward final : public WindowTail {
+ public:
+  Forward(const Machine& machine, const Program& program, const TailForward& op)
+      : WindowTail(machine, program, op.tail, op.tail.output.height),
+        op_(op),
+        ring_rows_(std::min(pool_.size, op.tail.input.height)),
+        ring_(scratch_.add(ring_rows_ * row_floats_, machine.threads())),
+        window_rows_(static_cast<size_t>(ring_rows_) * machine.threads()) {}
+
+  void run(const Frame& frame, const Batch& batch) override {
+    const Unit unit = values_.load(frame);
+    machine_.pool.parallel_for(int64_t{batch.size()} * bands_.count, [&](int64_t task, int worker) {
+      run_band(frame, unit, task / bands_.count, task % bands_.count, worker);
+    });
+  }
+
+ private:
+  void run_band(const Frame& frame, const Unit& unit, int64_t image, int64_t band, int worker) {
+    const LrnRow lrn = start_lrn(frame, worker);
+    const float** rows = &window_rows_[static_cast<size_t>(worker) * ring_rows_];
+    int prepared = 0;  // the input rows before this one are in the ring, or are not needed
+    for (int y = bands_.begin(band); y < bands_.begin(band) + bands_.length(band); ++y) {
+      const int top = y * pool_.stride;
+      const int bottom = std::min(top + pool_.size, tail_.input.height);
+      for (int row = top; row < bottom; ++row) {
+        float* buffer = ring_.in(frame.scratch, worker) + row % ring_rows_ * row_floats_;
+        rows[row - top] = buffer;
+        if (row < prepared) continue;
+        machine_.pointwise.activate({row_of(frame, op_.input, tail_.input, image, row)},
+                                    {{buffer, stride_}}, input_row_, unit);
+        if (tail_.lrn) machine_.windows.lrn(lrn, buffer);
+      }
+      prepared = bottom;
+      machine_.windows.pool({.pool = pool_,
+                             .inputs = rows,
+                             .input_rows = bottom - top,
+                             .input_width = tail_.input.width,
+                             .input_stride = stride_,
+                             .output = row_of(frame, op_.output, tail_.output, image, y),
+                             .winners = winners_row(frame, op_.winners, image, y),
+                             .output_width = tail_.output.width,
+                             .channels = tail_.output.channels});
+    }
+  }
+
+  const TailForward& op_;
+  int ring_rows_;
+  ScratchPlan::Slot ring_;
+  std::vector<const float*> window_rows_;  ///< by thread
+};
+
+class Backward final : public WindowTail {
+ public:
+  Backward(const Machine& machine, const Program& program, const TailBackward& op)
+      : WindowTail(machine, program, op.tail, op.tail.input.height),
+        op_(op),
+        from_input_(op.tail.saved == Saved::input),
+        tasks_(int64_t{program.batch} * bands_.count),
+        // The shares after the tasks' take what a window's later rows would count again.
+        sums_(machine, op, tasks_ + machine.threads(), scratch_),
+        spread_(scratch_.add(row_floats_, machine.threads())),
+        second_(scratch_.add(row_floats_, machine.threads())) {}
+
+  void run(const Frame& frame, const Batch& batch) override {
+    const Unit unit = values_.load(frame);
+    const int64_t tasks = int64_t{batch.size()} * bands_.count;
+    sums_.clear(frame, tasks);
+    machine_.pool.parallel_for(tasks, [&](int64_t task, int worker) {
+      const Row first{frame, unit, start_lrn(frame, worker), task, task / bands_.count, worker};
+      const int64_t band = task % bands_.count;
+      for (int y = bands_.begin(band); y < bands_.begin(band) + bands_.length(band); ++y) {
+        run_row(first, y);
+      }
+    });
+    sums_.finish(frame, tasks);
+  }
+
+ private:
+  struct Row {
+    const Frame& frame;
+    const Unit& unit;
+    LrnRow lrn;
+    int64_t task;
+    int64_t image;
+    int worker;
+  };
+
+  void run_row(const Row& at, int y) const {
+    float* spread = spread_.in(at.frame.scratch, at.worker);
+    std::fill_n(spread, row_floats_, 0.0F);
+    const int last = std::min(y / pool_.stride, tail_.output.height - 1);
+    for (int output_y = divide_up(std::max(y - pool_.size + 1, 0), pool_.stride); output_y <= last;
+         ++output_y) {
+      const int top = output_y * pool_.stride;
+      machine_.windows.unpool({.pool = pool_,
+                               .window_row = y - top,
+                               .window_height = std::min(pool_.size, tail_.input.height - top),
+                               .gradient = pooled_gradient(at, output_y, y == top),
+                               .winners = winners_row(at.frame, op_.winners, at.image, output_y),
+                               .output_width = tail_.output.width,
+                               .spread = spread,
+                               .spread_stride = stride_,
+                               .input_width = tail_.input.width,
+                               .channels = tail_.input.channels});
+    }
+
+    UnitGradient maps{.gradient = {{spread, stride_}},
+                      .saved_is_input = true,
+                      .result = {row_of(at.frame, op_.input_gradient, tail_.input, at.image, y)}};
+    if (!from_input_) {
+      if (op_.input_gradient != no_tensor) {
+        machine_.pointwise.convert(maps.gradient, maps.result, input_row_);
+      }
+      return;
+    }
+    maps.saved = {row_of(at.frame, op_.saved, tail_.input, at.image, y)};
+    if (tail_.lrn) {
+      float* activated = second_.in(at.frame.scratch, at.worker);
+      machine_.pointwise.activate(maps.saved, {{activated, stride_}}, input_row_, at.unit);
+      machine_.windows.lrn_gradient(at.lrn, activated, spread);
+    }
+    sums_.attach(maps, at.frame, at.task);
+    machine_.pointwise.activation_gradient(maps, input_row_, at.unit);
+  }
+
+  /// A saved output holds only the winners, so there the activation's gradient comes first.
+  Rows pooled_gradient(const Row& at, int y, bool first_use) const {
+    const Rows gradient = row_of(at.frame, op_.output_gradient, tail_.output, at.image, y);
+    if (from_input_) return gradient;
+    const Rows result{second_.in(at.frame.scratch, at.worker), gradient.stride};
+    UnitGradient maps{.gradient = {gradient},
+                      .saved = {row_of(at.frame, op_.saved, tail_.output, at.image, y)},
+                      .result = {result}};
+    sums_.attach(maps, at.frame, first_use ? at.task : tasks_ + at.worker);
+    machine_.pointwise.activation_gradient(maps, {1, tail_.output.width, tail_.output.channels},
+                                           at.unit);
+    return result;
+  }
+
+  const TailBackward& op_;
+  bool from_input_;
+  int64_t tasks_;
+  UnitSums sums_;
+  ScratchPlan::Slot spread_;
+  ScratchPlan::Slot second_;
+};
+
+}  // namespace
+
+KernelPointer make_window_tail(const Machine& machine, const Program& program,
+                               const TailForward& op) {
+  return std::make_unique<Forward>(machine, program, op);
+}
+
+KernelPointer make_window_tail(const Machine& machine, const Program& program,
+                               const TailBackward& op) {
+  return std::make_unique<Backward>(machine, program, op);
+}
+
+}  // namespace rectifier::backend::cpu

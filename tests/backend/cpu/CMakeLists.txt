@@ -1,0 +1,1 @@
+rectifier_tests(cpu rectifier_cpu rectifier_simd rectifier_plan)
