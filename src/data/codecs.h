@@ -29,6 +29,9 @@ Size checked_size(int64_t height, int64_t width);
 
 [[noreturn]] void throw_damaged(std::string_view detail = {});
 
+/// A number in the first directory of a TIFF file or an EXIF block.
+uint64_t tiff_tag(Bytes tiff, uint16_t tag, uint64_t otherwise);
+
 /// From an EXIF block, with or without its "Exif" prefix; 1 if it has no valid one.
 int exif_orientation(Bytes exif);
 

@@ -95,22 +95,6 @@ Image turned(const Image& stored, int orientation) {
   return upright;
 }
 
-int orientation_tag(Bytes tiff) {
-  constexpr uint64_t wanted = 0x0112;
-  constexpr uint64_t long_type = 4;
-  const Endian order = as_text(tiff).starts_with("MM") ? Endian::big : Endian::little;
-  const uint64_t directory = number_at(tiff, 4, 4, order);
-  const uint64_t entries = number_at(tiff, directory, 2, order);
-  for (uint64_t i = 0; i < entries; ++i) {
-    const Bytes entry = slice(tiff, directory + 2 + 12 * i, 12);
-    if (number_at(entry, 0, 2, order) != wanted) continue;
-    const uint64_t value =
-        number_at(entry, 8, number_at(entry, 2, 2, order) == long_type ? 4 : 2, order);
-    return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
-  }
-  return 1;
-}
-
 }  // namespace
 
 Size checked_size(int64_t height, int64_t width) {
@@ -127,12 +111,29 @@ void throw_damaged(std::string_view detail) {
                                   : fmt::format("is damaged or cut short ({})", detail));
 }
 
-int exif_orientation(Bytes exif) {
-  try {
-    return orientation_tag(as_text(exif).starts_with("Exif\0\0"sv) ? exif.subspan(6) : exif);
-  } catch (const Unreadable&) {
-    return 1;
+uint64_t tiff_tag(Bytes tiff, uint16_t tag, uint64_t otherwise) try {
+  constexpr uint64_t long_type = 4;
+  const Endian order = as_text(tiff).starts_with("MM") ? Endian::big : Endian::little;
+  // BigTIFF has wider offsets and counts.
+  const int word = number_at(tiff, 2, 2, order) == '+' ? 8 : 4;
+  const int count_bytes = word == 8 ? 8 : 2;
+  const uint64_t entry_bytes = 4 + 2 * word;
+  const uint64_t directory = number_at(tiff, word, word, order);
+  for (uint64_t i = 0; i < number_at(tiff, directory, count_bytes, order); ++i) {
+    const Bytes entry = slice(tiff, directory + count_bytes + i * entry_bytes, entry_bytes);
+    if (number_at(entry, 0, 2, order) != tag) continue;
+    return number_at(entry, 4 + word, number_at(entry, 2, 2, order) == long_type ? 4 : 2, order);
   }
+  return otherwise;
+} catch (const Unreadable&) {
+  return otherwise;
+}
+
+int exif_orientation(Bytes exif) {
+  constexpr uint16_t orientation_tag = 274;
+  const Bytes tiff = as_text(exif).starts_with("Exif\0\0"sv) ? exif.subspan(6) : exif;
+  const uint64_t value = tiff_tag(tiff, orientation_tag, 1);
+  return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
 }
 
 template <class T>

@@ -13,35 +13,16 @@ namespace {
 
 using Matrix = std::array<std::array<double, 3>, 3>;
 
-/// A multiple of 3, so that a lane always sees the same channel.
-constexpr int lanes = 96;
-/// [distance][lane] sums a byte times the one `distance` further on.
-using LaneSums = std::array<std::array<uint32_t, lanes>, 3>;
-/// A lane holds this many products of two bytes.
-constexpr int64_t lane_capacity = 65536;
-
+/// Adds a row to `sums`, and to `products` each byte times itself, the next and the one after. Those
+/// three lie `count` apart. A frame has too few rows for them to overflow.
 RECTIFIER_VECTORISE void add_row(const uint8_t* __restrict row, int64_t count,
-                                 uint32_t* __restrict sums, LaneSums& __restrict products) {
+                                 uint32_t* __restrict sums, uint32_t* __restrict products) {
   for (int64_t i = 0; i < count; ++i) sums[i] += row[i];
-  for (int distance = 0; distance < 3; ++distance) {
-    for (int64_t start = 0; start < count - distance; start += lanes) {
-      const int64_t length = std::min<int64_t>(lanes, count - distance - start);
-      for (int64_t i = 0; i < length; ++i) {
-        products[distance][i] += static_cast<uint16_t>(row[start + i] * row[start + i + distance]);
-      }
+  for (int distance = 0; distance < 3; ++distance, products += count) {
+    for (int64_t i = 0; i < count - distance; ++i) {
+      products[i] += static_cast<uint16_t>(row[i] * row[i + distance]);
     }
   }
-}
-
-void empty_into(LaneSums& partial, std::array<uint64_t, 9>& products) {
-  for (size_t first = 0; first < 3; ++first) {
-    for (size_t second = first; second < 3; ++second) {
-      for (size_t lane = first; lane < lanes; lane += 3) {
-        products[first * 3 + second] += partial[second - first][lane];
-      }
-    }
-  }
-  partial = {};
 }
 
 /// Jacobi's method: rotates `matrix` until its diagonal holds the eigenvalues. Returns the
@@ -128,11 +109,17 @@ void PixelSums::add(const Picture& picture) {
 void PixelSums::add_window(const uint8_t* pixels, int64_t stride, int top, int left, Size size) {
   const int64_t width = framing_.frame.width;
   const int64_t row_bytes = int64_t{size.width} * 3;
-  const int64_t rows_that_fit = lane_capacity / (row_bytes / lanes + 1);
-  LaneSums partial{};
+  std::vector<uint32_t> columns(3 * row_bytes);
   for (int64_t y = 0; y < size.height; ++y) {
-    add_row(pixels + y * stride, row_bytes, &sums_[((top + y) * width + left) * 3], partial);
-    if ((y + 1) % rows_that_fit == 0 || y + 1 == size.height) empty_into(partial, products_);
+    add_row(pixels + y * stride, row_bytes, &sums_[((top + y) * width + left) * 3], columns.data());
+  }
+  for (int64_t first = 0; first < 3; ++first) {
+    for (int64_t second = first; second < 3; ++second) {
+      const uint32_t* own = &columns[(second - first) * row_bytes];
+      uint64_t sum = 0;
+      for (int64_t i = first; i < row_bytes; i += 3) sum += own[i];
+      products_[first * 3 + second] += sum;
+    }
   }
   const auto corner = [&](int y, int x) -> uint32_t& { return corners_[y * (width + 1) + x]; };
   ++corner(top, left);
