@@ -98,21 +98,42 @@ bool remove_unless_in_use(const fs::path& folder) {
   return lock && fs::remove_all(folder, error) > 0 && !error;
 }
 
-/// Removes what killed runs left, what has lain idle, and then the oldest entries until `wanted`
-/// bytes are free under the limit. Returns how many are.
-uint64_t make_room(uint64_t wanted) {
-  const uint64_t limit = cache_limit();
+uint64_t cache_limit(const std::vector<Listed>& entries) {
+  const char* setting = std::getenv("RECTIFIER_CACHE_GB");
+  if (setting == nullptr || *setting == 0) {
+    return std::min(default_limit, (free_bytes(entries_folder()) + total_bytes(entries)) / 2);
+  }
+  char* end = nullptr;
+  const double gigabytes = std::strtod(setting, &end);
+  if (*end == 0 && gigabytes >= 0 && gigabytes <= 1e9) {
+    return static_cast<uint64_t>(gigabytes * gigabyte);
+  }
+  refuse("RECTIFIER_CACHE_GB is '{}'; set it to a number of gigabytes, such as 20.", setting);
+}
+
+/// Leaves a tenth of the disk's free space, since a run's checkpoints may need it.
+uint64_t room_under(uint64_t limit, uint64_t used, uint64_t about_to_be_freed = 0) {
+  return std::min(limit - std::min(used, limit),
+                  (free_bytes(entries_folder()) + about_to_be_freed) / 10 * 9);
+}
+
+/// Removes what killed runs left, what has lain idle and what the new entry replaces, and then the
+/// oldest entries until `wanted` bytes are free. Returns how many are.
+uint64_t make_room(CacheKey key, uint64_t wanted) {
   std::vector<Listed> entries = list_entries();
+  const uint64_t limit = cache_limit(entries);
   const auto stale = fs::file_time_type::clock::now() - longest_idle_time;
+  const std::string replaced = subject_prefix(key.subject);
   std::erase_if(entries, [&](const Listed& entry) {
-    return (entry.named(draft_prefix) || entry.used < stale) && remove_unless_in_use(entry.path);
+    return (entry.named(draft_prefix) || entry.named(replaced) || entry.used < stale) &&
+           remove_unless_in_use(entry.path);
   });
   uint64_t used = total_bytes(entries);
   for (const Listed& entry : entries) {
-    if (used + wanted > limit && remove_unless_in_use(entry.path)) used -= entry.bytes;
+    if (room_under(limit, used) >= wanted) break;
+    if (remove_unless_in_use(entry.path)) used -= entry.bytes;
   }
-  // A run's checkpoints may need the same disk.
-  return std::min(limit - std::min(used, limit), free_bytes(entries_folder()) / 10 * 9);
+  return room_under(limit, used);
 }
 
 std::shared_ptr<const CacheEntry> open_entry(const fs::path& folder) {
@@ -132,18 +153,11 @@ std::shared_ptr<const CacheEntry> open_entry(const fs::path& folder) {
 
 }  // namespace
 
-uint64_t cache_limit() {
-  const char* setting = std::getenv("RECTIFIER_CACHE_GB");
-  if (setting == nullptr || *setting == 0) {
-    return std::min(default_limit,
-                    (free_bytes(entries_folder()) + total_bytes(list_entries())) / 2);
-  }
-  char* end = nullptr;
-  const double gigabytes = std::strtod(setting, &end);
-  if (*end == 0 && gigabytes >= 0 && gigabytes <= 1e9) {
-    return static_cast<uint64_t>(gigabytes * gigabyte);
-  }
-  refuse("RECTIFIER_CACHE_GB is '{}'; set it to a number of gigabytes, such as 20.", setting);
+uint64_t cache_room() {
+  const std::vector<Listed> entries = list_entries();
+  uint64_t evictable = 0;
+  for (const Listed& entry : entries) evictable += locked(entry.path, LOCK_EX) ? entry.bytes : 0;
+  return room_under(cache_limit(entries), total_bytes(entries) - evictable, evictable);
 }
 
 std::shared_ptr<const CacheEntry> CacheEntry::find(CacheKey key) {
@@ -189,7 +203,7 @@ CacheDraft::~CacheDraft() {
 bool CacheDraft::open_in_cache(uint64_t expected_bytes) {
   std::error_code ignored;
   fs::create_directories(entries_folder(), ignored);
-  room_ = static_cast<int64_t>(make_room(expected_bytes));
+  room_ = static_cast<int64_t>(make_room(key_, expected_bytes));
   // mkdtemp lets only the owner in, which suits copies of private pictures.
   std::string name = (entries_folder() / draft_prefix).string() + "XXXXXX";
   if (mkdtemp(name.data()) == nullptr) return false;

@@ -24,8 +24,8 @@ struct CacheKey {
   uint64_t state = 0;
 };
 
-/// The most bytes that the cache may hold.
-uint64_t cache_limit();
+/// The bytes that a new entry could have, if every entry that is not in use were evicted.
+uint64_t cache_room();
 
 /// An entry's files, mapped.
 class CacheEntry {

@@ -47,7 +47,7 @@ Image flattened(const heif_image* decoded, PixelFormat format) {
 
 }  // namespace
 
-Raster decode_heif(Bytes file) {
+Raster decode_heif(Bytes file, Extent extent) {
   require_whole_boxes(file);
   static const heif_error started = heif_init(nullptr);
   check(started);
@@ -60,7 +60,9 @@ Raster decode_heif(Bytes file) {
   heif_image_handle* handle = nullptr;
   check(heif_context_get_primary_image_handle(context.get(), &handle));
   const std::shared_ptr<heif_image_handle> handle_owner(handle, heif_image_handle_release);
-  checked_size(heif_image_handle_get_height(handle), heif_image_handle_get_width(handle));
+  const Size size =
+      checked_size(heif_image_handle_get_height(handle), heif_image_handle_get_width(handle));
+  if (extent == Extent::header) return {.original = size};
 
   const bool alpha = heif_image_handle_has_alpha_channel(handle) != 0;
   heif_chroma chroma = alpha ? heif_chroma_interleaved_RGBA : heif_chroma_interleaved_RGB;

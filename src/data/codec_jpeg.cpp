@@ -126,7 +126,7 @@ Image read_pixels(jpeg_decompress_struct& codec) {
 
 }  // namespace
 
-Raster decode_jpeg(Bytes file, TargetSize target) {
+Raster decode_jpeg(Bytes file, Extent extent, TargetSize target) {
   Decompressor decompressor;
   jpeg_decompress_struct& codec = decompressor.codec;
   jpeg_mem_src(&codec, file.data(), file.size());
@@ -136,6 +136,7 @@ Raster decode_jpeg(Bytes file, TargetSize target) {
   Raster raster;
   raster.original = checked_size(codec.image_height, codec.image_width);
   raster.orientation = orientation_of(codec);
+  if (extent == Extent::header) return raster;
   const Size upright = upright_size(raster.original, raster.orientation);
   raster.reduction = reduction_for(upright, target(upright));
   codec.scale_num = 1;

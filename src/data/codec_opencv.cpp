@@ -73,7 +73,8 @@ Header tiff_header(Bytes file) {
 Header webp_header(Bytes file) {
   const std::string_view kind = as_text(slice(file, 12, 4));
   constexpr uint64_t side = 0x3FFF;
-  if (kind == "VP8 ") return {size_of(number_at(file, 28, 2) & side, number_at(file, 26, 2) & side)};
+  if (kind == "VP8 ")
+    return {size_of(number_at(file, 28, 2) & side, number_at(file, 26, 2) & side)};
   if (kind == "VP8L") {
     const uint64_t bits = number_at(file, 21, 4);
     return {size_of((bits >> 14 & side) + 1, (bits & side) + 1)};
@@ -117,8 +118,9 @@ cv::Mat decode_quietly(Bytes file) try {
 
 }  // namespace
 
-Raster decode_with_opencv(Bytes file) {
+Raster decode_with_opencv(Bytes file, Extent extent) {
   const Header header = header_of(file);
+  if (extent == Extent::header) return {.original = header.size, .orientation = header.orientation};
   cv::Mat decoded = decode_quietly(file);
   const bool wide = decoded.empty() || decoded.depth() != CV_8U;
   if (wide && !header.readable_if_wide) {
@@ -133,7 +135,8 @@ Raster decode_with_opencv(Bytes file) {
   if (wide && header.inverted_if_wide) cv::bitwise_not(decoded, decoded);
   if (const cv::Scalar& white = header.white; white[0] > 0 && white[0] != format.peak) {
     const double peak = format.peak;
-    cv::multiply(decoded, cv::Scalar(peak / white[0], peak / white[1], peak / white[2], 1), decoded);
+    cv::multiply(decoded, cv::Scalar(peak / white[0], peak / white[1], peak / white[2], 1),
+                 decoded);
   }
 
   const Size size{decoded.rows, decoded.cols};

@@ -53,7 +53,7 @@ Image read_pixels(const Reader& reader, Size size) {
 
 }  // namespace
 
-Raster decode_png(Bytes file) {
+Raster decode_png(Bytes file, Extent extent) {
   const Reader reader;
   Bytes rest = file;
   png_set_read_fn(reader.png, &rest, take_bytes);
@@ -61,6 +61,7 @@ Raster decode_png(Bytes file) {
   png_read_info(reader.png, reader.info);
   const Size size = checked_size(png_get_image_height(reader.png, reader.info),
                                  png_get_image_width(reader.png, reader.info));
+  if (extent == Extent::header) return {.original = size};
   constexpr size_t best_deflate_ratio = 1032;
   if (png_get_rowbytes(reader.png, reader.info) * size.height > file.size() * best_deflate_ratio) {
     throw_damaged();

@@ -17,12 +17,15 @@ struct Raster {
   int orientation = 1;
 };
 
-Raster decode_jpeg(Bytes file, TargetSize target);
-Raster decode_png(Bytes file);
+/// With `header`, a Raster has no pixels.
+enum class Extent : uint8_t { header, pixels };
+
+Raster decode_jpeg(Bytes file, Extent extent, TargetSize target);
+Raster decode_png(Bytes file, Extent extent);
 /// HEIC and AVIF.
-Raster decode_heif(Bytes file);
+Raster decode_heif(Bytes file, Extent extent);
 /// WebP, BMP, GIF, TIFF and PNM.
-Raster decode_with_opencv(Bytes file);
+Raster decode_with_opencv(Bytes file, Extent extent);
 
 /// Refuses a size past the limit. Call it before allocating.
 Size checked_size(int64_t height, int64_t width);

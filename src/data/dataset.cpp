@@ -84,15 +84,11 @@ void choose_evaluation_images(Dataset& dataset, const fs::path& run_split) {
   dataset.notes.push_back(fmt::format("Scoring {}.", which));
 }
 
-Decoded decode_item(const Dataset& dataset, size_t index, TargetSize target) {
+Decoded decode_or_refuse(const Dataset& dataset, size_t index, TargetSize target) {
   const Location& location = dataset.items[index].location;
   std::vector<uint8_t> buffer;
-  return decode(location, dataset.storage->read(location, buffer), target);
-}
-
-Decoded decode_or_refuse(const Dataset& dataset, size_t index, TargetSize target) {
   try {
-    return decode_item(dataset, index, target);
+    return decode(location, dataset.storage->read(location, buffer), target);
   } catch (const Unreadable& error) {
     refuse("{} {}; name a good image.", dataset.path_of(index), error.what());
   }
@@ -100,7 +96,8 @@ Decoded decode_or_refuse(const Dataset& dataset, size_t index, TargetSize target
 
 Dataset one_file(const fs::path& path) {
   const auto storage = std::make_shared<Storage>("");
-  const Location location = storage->look_up(path.native()).value_or(Location{.size = 1});
+  const Location location =
+      storage->look_up(path.native()).value_or(Location{.size = signature_bytes});
   return {.path = path,
           .items = {{.name = path, .location = storage->add_file(path, location)}},
           .storage = storage};
@@ -195,13 +192,11 @@ Size typical_size(const Dataset& dataset, ThreadPool& pool) {
   const size_t count = std::min<size_t>(dataset.items.size(), 31);
   std::vector<Size> sizes(count);
   pool.parallel_for(std::ssize(sizes), [&](int64_t i, int) {
-    // A JPEG tells its size before it is decoded.
-    const auto stop_early = [&](Size original) -> Size {
-      sizes[i] = original;
-      throw Unreadable("");
-    };
+    const Location& location = dataset.items[i * dataset.items.size() / count].location;
+    std::vector<uint8_t> buffer;
     try {
-      sizes[i] = decode_item(dataset, i * dataset.items.size() / count, stop_early).original;
+      sizes[i] = location.height > 0 ? Size{location.height, location.width}
+                                     : claimed_size(dataset.storage->read(location, buffer));
     } catch (const Unreadable&) {
       return;
     }

@@ -75,7 +75,7 @@ Dataset find_evaluation_set(const std::filesystem::path& path,
 /// A missing file is listed, and fails when it is read. Refuses if the list comes to nothing.
 Dataset list_images(const std::vector<std::filesystem::path>& paths, ThreadPool& pool);
 
-/// The median height and width of a few dozen training images, for choosing a network.
+/// The median height and width of a few dozen images, for choosing a network.
 Size typical_size(const Dataset& dataset, ThreadPool& pool);
 
 }  // namespace rectifier::data

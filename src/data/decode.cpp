@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <functional>
 #include <utility>
 
 #include "data/codecs.h"
@@ -42,16 +43,16 @@ Codec codec_of(Bytes file) {
   return webp || other || is_pnm(start) || is_bmp(start) ? Codec::opencv : Codec::none;
 }
 
-Raster decode_raster(Bytes file, TargetSize target) {
+Raster decode_raster(Bytes file, Extent extent, TargetSize target) {
   switch (codec_of(file)) {
     case Codec::jpeg:
-      return decode_jpeg(file, target);
+      return decode_jpeg(file, extent, target);
     case Codec::png:
-      return decode_png(file);
+      return decode_png(file, extent);
     case Codec::heif:
-      return decode_heif(file);
+      return decode_heif(file, extent);
     case Codec::opencv:
-      return decode_with_opencv(file);
+      return decode_with_opencv(file, extent);
     case Codec::none:
       break;
   }
@@ -159,7 +160,7 @@ template void flatten(const uint16_t*, int64_t, const PixelFormat&, uint8_t*);
 bool is_image(Bytes start) { return codec_of(start) != Codec::none; }
 
 Decoded decode(Bytes file, TargetSize target) {
-  Raster raster = decode_raster(file, target);
+  Raster raster = decode_raster(file, Extent::pixels, target);
   Decoded result{
       raster.orientation == 1 ? std::move(raster.image) : turned(raster.image, raster.orientation),
       upright_size(raster.original, raster.orientation), raster.reduction};
@@ -173,8 +174,11 @@ Decoded decode(Bytes file, TargetSize target) {
   return result;
 }
 
-Image decode(Bytes file) {
-  return decode(file, [](Size original) { return original; }).image;
+Image decode(Bytes file) { return decode(file, std::identity()).image; }
+
+Size claimed_size(Bytes file) {
+  const Raster raster = decode_raster(file, Extent::header, std::identity());
+  return upright_size(raster.original, raster.orientation);
 }
 
 }  // namespace rectifier::data

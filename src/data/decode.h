@@ -33,4 +33,7 @@ Decoded decode(Bytes file, TargetSize target);
 /// At full size.
 Image decode(Bytes file);
 
+/// From the header alone.
+Size claimed_size(Bytes file);
+
 }  // namespace rectifier::data

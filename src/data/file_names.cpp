@@ -10,6 +10,18 @@ namespace {
 
 bool is_lower_case_letter(char letter) { return letter >= 'a' && letter <= 'z'; }
 
+/// The runs of ASCII letters, in lower case.
+std::vector<std::string> words_of(std::string_view name) {
+  const std::string lower = lower_case(name);
+  std::vector<std::string> words;
+  for (auto end = lower.begin();;) {
+    const auto start = std::find_if(end, lower.end(), is_lower_case_letter);
+    if (start == lower.end()) return words;
+    end = std::find_if_not(start, lower.end(), is_lower_case_letter);
+    words.emplace_back(start, end);
+  }
+}
+
 /// The length of the well-formed character at the start of `text`, or 0.
 size_t character_length(std::string_view text) {
   const auto lead = static_cast<uint8_t>(text[0]);
@@ -88,13 +100,18 @@ std::optional<Split> split_named(std::string_view name) {
 }
 
 std::optional<Split> split_mentioned(std::string_view name) {
-  const std::string lower = lower_case(name);
-  for (auto start = lower.begin(); start != lower.end();) {
-    const auto end = std::find_if_not(start, lower.end(), is_lower_case_letter);
-    if (const auto split = split_named({start, end})) return split;
-    start = std::find_if(end, lower.end(), is_lower_case_letter);
+  for (const std::string& word : words_of(name)) {
+    if (const auto split = split_named(word)) return split;
   }
   return std::nullopt;
+}
+
+bool is_generic_folder(std::string_view name) {
+  const std::vector<std::string> words = words_of(name);
+  return !words.empty() && std::ranges::all_of(words, [](const std::string& word) {
+    return split_named(word) ||
+           is_one_of(word, {"image", "images", "img", "imgs", "photos", "data", "set", "part"});
+  });
 }
 
 std::string_view name_of(Split split) {

@@ -31,6 +31,9 @@ std::optional<std::string_view> archive_stem(std::string_view path);
 /// A file or folder that systems and tools leave behind, or a README.
 bool is_clutter(std::string_view name, bool folder);
 
+/// A name such as "train_images" or "img2", which says nothing of what the images show.
+bool is_generic_folder(std::string_view name);
+
 /// The split that a name such as "Valid" stands for.
 std::optional<Split> split_named(std::string_view name);
 /// The same for one word of a name such as "seg_train".

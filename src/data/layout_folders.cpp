@@ -55,6 +55,7 @@ bool is_nested(const Folder& folder) {
 bool are_splits(const std::vector<Folder>& folders) {
   size_t named = 0;
   size_t mentioned = 0;
+  size_t generic = 0;
   size_t nested = 0;
   bool nested_training = false;
   for (const Folder& folder : folders) {
@@ -62,11 +63,11 @@ bool are_splits(const std::vector<Folder>& folders) {
     const auto split = split_named(folder.name());
     named += split ? 1 : 0;
     mentioned += split_mentioned(folder.name()) ? 1 : 0;
+    generic += is_generic_folder(folder.name()) ? 1 : 0;
     nested += deep ? 1 : 0;
     nested_training = nested_training || (deep && split == Split::train);
   }
-  if (named == folders.size()) return true;
-  if (mentioned == folders.size() && nested > 0) return true;
+  if (mentioned == folders.size() && (nested > 0 || generic == mentioned)) return true;
   return nested_training && (named > 1 || nested == 1);
 }
 
@@ -99,8 +100,12 @@ class FolderReader {
     std::ranges::sort(class_paths_);
     for (size_t i = 0; i < is_image.size(); ++i) {
       const std::string& name = tree_.files()[i].name;
-      if (is_image[i] != 0 || !in_class_folder(name) || accompanies_image(name, is_image)) continue;
-      catalogue_.dataset.skipped.push_back({tree_.path_of(name), "is not an image"});
+      if (is_image[i] != 0) continue;
+      if (tree_.files()[i].location.stamp == 0) {
+        catalogue_.dataset.skipped.push_back({tree_.path_of(name), "is a broken link"});
+      } else if (in_class_folder(name) && !accompanies_image(name, is_image)) {
+        catalogue_.dataset.skipped.push_back({tree_.path_of(name), "is not an image"});
+      }
     }
     for (const std::string_view folder : tree_.empty_folders()) {
       if (!folder.empty() && folder_of(folder.substr(0, folder.size() - 1)) == training_path_) {

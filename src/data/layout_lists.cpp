@@ -140,26 +140,49 @@ std::optional<size_t> column_called(const Fields& header,
   return std::nullopt;
 }
 
+std::optional<size_t> label_column(const Fields& header) {
+  return column_called(header, {"label", "class", "classname", "labelname", "labels", "category",
+                                "target", "classid", "labelid"});
+}
+
+/// The column in which a row names a file. A row number or a label such as 3 must not be taken for
+/// 3.png, so extensions and the row above, which may be a header, count first.
+std::optional<size_t> path_column(const Row& row, const Fields& above, Finder& finder) {
+  const bool has_extension = std::ranges::any_of(row.fields, has_image_extension);
+  const auto headed = column_called(above, {"path", "filepath", "imagepath", "filename", "file",
+                                            "image", "imagename", "imageid", "img", "id"});
+  if (headed && finder.settle_on(row.at(*headed))) return headed;
+  for (size_t column = 0; column < row.fields.size(); ++column) {
+    const bool unnamed = column < above.size() && above[column].empty();
+    const bool possible = has_extension ? has_image_extension(row.fields[column])
+                                        : !unnamed && column != label_column(above);
+    if (possible && finder.settle_on(row.at(column))) return column;
+  }
+  return std::nullopt;
+}
+
 /// Finds the first row that names a file. Rows of missing files may come before it, before those a
 /// header, and before that titles.
 std::optional<Columns> find_start(const std::vector<Row>& rows, Finder& finder) {
+  std::optional<size_t> known_header;
   for (size_t row = 0; row < std::min(rows.size(), rows_to_probe); ++row) {
-    const Fields& fields = rows[row].fields;
-    // A row number must not be taken for a name without its extension.
-    const auto named = std::ranges::find_if(fields, has_image_extension);
-    for (size_t column = 0; column < fields.size(); ++column) {
-      if (named != fields.end() && !has_image_extension(fields[column])) continue;
-      if (!finder.settle_on(rows[row].at(column))) continue;
-      Columns columns{row, column};
-      for (size_t above = row; above-- > 0;) {
-        if (has_image_extension(rows[above].at(column))) {
-          columns.first_row = above;
-        } else if (columns.header.empty() && rows[above].fields.size() > 1) {
-          columns.header = rows[above].fields;
-        }
-      }
-      return columns;
+    const size_t above = known_header.value_or(row - 1);
+    const auto column = path_column(rows[row], row > 0 ? rows[above].fields : Fields(), finder);
+    if (!column) {
+      if (rows[row].fields.size() > 1 && label_column(rows[row].fields)) known_header = row;
+      continue;
     }
+    if (known_header)
+      return Columns{*known_header + 1, *column, {}, {}, rows[*known_header].fields};
+    Columns columns{row, *column};
+    for (size_t before = row; before-- > 0;) {
+      if (has_image_extension(rows[before].at(*column))) {
+        columns.first_row = before;
+      } else if (columns.header.empty() && rows[before].fields.size() > 1) {
+        columns.header = rows[before].fields;
+      }
+    }
+    return columns;
   }
   return std::nullopt;
 }
@@ -167,10 +190,8 @@ std::optional<Columns> find_start(const std::vector<Row>& rows, Finder& finder) 
 /// Without a telling header, a column of "train" and "val" is the split, and the label is the one
 /// column that is left.
 void choose_columns(const std::vector<Row>& rows, const std::string& path, Columns& columns) {
-  columns.label =
-      column_called(columns.header, {"label", "class", "classname", "labelname", "labels",
-                                     "category", "target", "classid", "labelid"});
-  columns.split = column_called(columns.header, {"split", "subset", "set", "partition", "dataset"});
+  columns.label = label_column(columns.header);
+  columns.split = column_called(columns.header, {"split", "subset", "partition"});
   const auto body = std::span(rows).subspan(columns.first_row);
   const auto sample = body.first(std::min(body.size(), rows_to_probe));
   const auto holds_splits = [&](size_t column) {
@@ -179,7 +200,7 @@ void choose_columns(const std::vector<Row>& rows, const std::string& path, Colum
                    [&](const Row& row) { return split_named(row.at(column)).has_value(); }) >
            std::ssize(sample);
   };
-  if (columns.split && !holds_splits(*columns.split)) columns.split.reset();
+
   size_t width = 0;
   for (const Row& row : sample) width = std::max(width, row.fields.size());
   std::vector<size_t> others;
@@ -210,17 +231,24 @@ Split split_of(const Row& row, const Columns& columns, const Finder& finder,
   refuse("Line {} of {} has the split '{}'; write train, val or test.", row.line, path, cell);
 }
 
-void read_list(const Tree& tree, const File& list, bool on_disk, bool alone, Catalogue& catalogue) {
+std::vector<Row> rows_of(const Tree& tree, const File& list) {
   const std::string path = tree.path_of(list.name);
   std::vector<Row> rows;
   read_table(as_text(tree.open(list).bytes), path, [&](const Fields& fields, size_t line) {
-    if (rows.size() == max_files)
-      refuse("{} has over {} rows, which is the limit.", path, max_files);
+    if (rows.size() == max_files) {
+      refuse("{} has over {} rows, which is the limit; use a part of it.", path, max_files);
+    }
     if (std::ranges::any_of(fields, [](const auto& field) { return valid_utf8(field) != field; })) {
       refuse("Line {} of {} is not UTF-8 text; save it as CSV UTF-8.", line, path);
     }
     rows.push_back({fields, line});
   });
+  return rows;
+}
+
+void read_list(const Tree& tree, const File& list, bool on_disk, bool alone, Catalogue& catalogue) {
+  const std::string path = tree.path_of(list.name);
+  const std::vector<Row> rows = rows_of(tree, list);
   Finder finder(tree, list, on_disk);
   std::optional<Columns> columns = find_start(rows, finder);
   if (!columns) {
@@ -260,9 +288,10 @@ void read_list(const Tree& tree, const File& list, bool on_disk, bool alone, Cat
 void note_similar_classes(Catalogue& catalogue) {
   std::map<std::string, std::string> seen;
   for (const std::string& name : catalogue.dataset.classes) {
-    const auto [known, added] = seen.emplace(lower_case(name), name);
+    const auto [known, added] =
+        seen.emplace(lower_case(name.ends_with(".0") ? without_extension(name) : name), name);
     if (added) continue;
-    return catalogue.note("The labels '{}' and '{}' differ only in case, and are two classes.",
+    return catalogue.note("The labels '{}' and '{}' are spelt differently, and so are two classes.",
                           known->second, name);
   }
 }

@@ -20,7 +20,7 @@ struct Location {
   uint64_t offset = 0;
   /// Once unpacked.
   uint64_t size = 0;
-  /// Changes when the bytes may have.
+  /// Changes when the bytes may have; 0 if the file is missing.
   uint64_t stamp = 0;
   /// -1 for a file of its own.
   int32_t container = -1;

@@ -57,7 +57,8 @@ bool are_one_data_set(const std::vector<File>& lists) {
   return !lists.empty() && std::ranges::adjacent_find(splits) == splits.end();
 }
 
-/// Class folders come first. Lists count where the folders give fewer than two classes.
+/// Class folders come first. Lists count where the folders give fewer than two classes, or have
+/// names such as "images_1".
 void read_images(const Tree& tree, const std::vector<std::string>& model_classes,
                  Catalogue& catalogue) {
   const Catalogue blank = catalogue;
@@ -65,9 +66,16 @@ void read_images(const Tree& tree, const std::vector<std::string>& model_classes
   const std::vector<std::string>& classes = catalogue.dataset.classes;
   const bool lone_known_class =
       classes.size() == 1 && std::ranges::count(model_classes, classes[0]) > 0;
-  if (classes.size() > 1 || lone_known_class) return;
   const std::vector<File> lists = top_lists(tree);
   if (!are_one_data_set(lists)) return;
+  if (lone_known_class ||
+      (classes.size() > 1 && !std::ranges::all_of(classes, is_generic_folder))) {
+    if (extension_of(lists[0].name) != "txt") {
+      catalogue.note("The classes are the folders' names; to use the labels in {}, name that file.",
+                     tree.path_of(lists[0].name));
+    }
+    return;
+  }
   Catalogue listed = blank;
   try {
     read_lists(tree, lists, false, listed);
@@ -159,7 +167,9 @@ Catalogue read_catalogue(const fs::path& path, const std::vector<std::string>& m
     read_named_file(tree, path.filename(), model_classes, catalogue);
   }
   const Dataset& dataset = catalogue.dataset;
-  if (dataset.items.empty()) refuse_unlabelled(tree, catalogue);
+  if (dataset.items.empty() && (catalogue.stray_images < 2 || dataset.layout == "class folders")) {
+    refuse_unlabelled(tree, catalogue);
+  }
   if (catalogue.stray_images > 1 && 9 * catalogue.stray_images > dataset.items.size()) {
     const Skipped& example = dataset.skipped.back();
     refuse("{} of the {} images in {} have no class ({} {}); give them one or remove them.",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <regex>
 #include <span>
 
@@ -154,9 +155,9 @@ void hold_out(Dataset& dataset, const std::vector<Record>& records,
     units.emplace_back(&items[first], end - first);
     if (static_cast<double>(hash) < share * 0x1p64) sides.move(units.back(), Split::validation);
   }
-  // Both corrections take the units nearest the threshold, which a change of share would move too.
-  for (auto unit = units.rbegin(); unit != units.rend(); ++unit) {
-    if (sides.is_held_out(*unit) && sides.lacks_training(*unit)) sides.move(*unit, Split::train);
+  // Both corrections take the units nearest the threshold first.
+  for (const Unit unit : std::views::reverse(units)) {
+    if (sides.is_held_out(unit) && sides.lacks_training(unit)) sides.move(unit, Split::train);
   }
   for (const Unit unit : units) {
     if (sides.is_held_out(unit) || !sides.lacks_validation(unit, share)) continue;

@@ -119,6 +119,11 @@ size_t SplitFile::match(const Dataset& dataset, bool from_common_folder) {
 
 size_t SplitFile::listed_items() const { return row_of_.size() - std::ranges::count(row_of_, -1); }
 
+bool SplitFile::lists_any(Split split) const {
+  return std::ranges::any_of(rows_,
+                             [&](const Row& row) { return row.item >= 0 && row.split == split; });
+}
+
 size_t SplitFile::missing_rows() const {
   return std::ranges::count_if(rows_,
                                [](const Row& row) { return row.item < 0 && is_used(row.split); });
@@ -191,14 +196,12 @@ bool take_run_split(Dataset& dataset, const fs::path& path) {
   if (!fs::is_regular_file(path, ignored)) return false;
   const SplitFile file(path, dataset);
   if (!file.describes(dataset)) return false;
+  if (!file.lists_any(Split::validation)) {
+    dataset.notes.emplace_back("The model was trained on these images, so its score flatters it.");
+    return false;
+  }
   for (Item& item : dataset.items) item.split = Split::unused;
   file.apply(dataset);
-  if (dataset.count(Split::validation) == 0) {
-    refuse(
-        "The model was trained on the images in {}, and none of its validation images is there; "
-        "name other data.",
-        dataset.path.string());
-  }
   return true;
 }
 

@@ -21,6 +21,7 @@ class SplitFile {
   SplitFile(const std::filesystem::path& path, const Dataset& dataset);
 
   bool lists(size_t item) const { return row_of_[item] >= 0; }
+  bool lists_any(Split split) const;
   size_t listed_items() const;
   /// Rows for training or validation whose images are not in the data set.
   size_t missing_rows() const;

@@ -13,8 +13,8 @@ namespace {
 
 using Matrix = std::array<std::array<double, 3>, 3>;
 
-/// Adds a row to `sums`, and to `products` each byte times itself, the next and the one after. Those
-/// three lie `count` apart. A frame has too few rows for them to overflow.
+/// Adds a row to `sums`, and to `products` each byte times itself, the next and the one after.
+/// Those three lie `count` apart. A frame has too few rows for them to overflow.
 RECTIFIER_VECTORISE void add_row(const uint8_t* __restrict row, int64_t count,
                                  uint32_t* __restrict sums, uint32_t* __restrict products) {
   for (int64_t i = 0; i < count; ++i) sums[i] += row[i];

@@ -38,6 +38,31 @@ uint64_t subject_of(const Dataset& dataset, const Framing& framing) {
   return hash_bytes(bytes_of(text));
 }
 
+/// Threads take the indices in order, so that archives are read front to back. All stop soon after
+/// one throws.
+void for_each_with_progress(ThreadPool& pool, size_t count, const Progress& progress,
+                            FunctionRef<void(size_t index, int worker)> body) {
+  const auto report = [&](size_t done) {
+    if (progress) progress(static_cast<int64_t>(done), static_cast<int64_t>(count));
+    return Clock::now() + progress_interval;
+  };
+  auto report_at = report(0);
+  const size_t run = std::clamp<size_t>(count / 4096 / pool.size(), 1, 8);
+  std::atomic<size_t> next{0};
+  pool.parallel_for(pool.size(), [&](int64_t, int worker) {
+    try {
+      for (size_t first = next.fetch_add(run); first < count; first = next.fetch_add(run)) {
+        for (size_t i = first; i < std::min(first + run, count); ++i) body(i, worker);
+        if (worker == 0 && Clock::now() >= report_at) report_at = report(first);
+      }
+    } catch (...) {
+      next = count;
+      throw;
+    }
+  });
+  report(count);
+}
+
 /// One PixelSums for each thread that needs one.
 class SharedSums {
  public:
@@ -76,7 +101,7 @@ OwnedPicture load_picture(const Dataset& dataset, size_t item, const Framing& fr
   return keep(std::move(decoded), framing);
 }
 
-/// Fills a Store. Threads take items in order, so that archives are read front to back.
+/// Fills a Store.
 class Store::Pass {
  public:
   Pass(Store& store, const Dataset& dataset, bool cached, ThreadPool& pool)
@@ -89,27 +114,24 @@ class Store::Pass {
       if (store.records_[item].was_read()) items_.push_back(item);
     }
     if (!cached) return;
-    find_earlier();
     const Framing& framing = store.framing_;
-    const size_t each = framing.target(typical_size(dataset, pool)).bytes();
-    draft_.emplace(
-        store.key_, 1 + part_locks_.size(),
-        items_.size() * ((framing.whole() ? each : framing.frame.bytes()) + sizeof(Record)));
+    const Size typical =
+        framing.whole() ? framing.target(typical_size(dataset, pool)) : framing.frame;
+    const uint64_t expected = items_.size() * (typical.bytes() + sizeof(Record));
+    find_earlier(expected);
+    draft_.emplace(store.key_, 1 + part_locks_.size(), expected + store.sums_.saved().size());
+    // Also leaves room for the training images' sums and the index of the validation images.
     index_fits_ =
-        draft_->reserve(store.records_.size() * sizeof(Record) + store.sums_.saved().size());
+        draft_->reserve(3 * (store.records_.size() * sizeof(Record) + store.sums_.saved().size()));
   }
 
   void run(const Progress& progress) {
-    if (progress) progress(0, std::ssize(items_));
-    pool_.parallel_for(pool_.size(), [&](int64_t, int worker) {
-      try {
-        work(worker, progress);
-      } catch (...) {
-        stopped_ = true;
-        throw;
-      }
+    std::vector<Pending> pending(pool_.size());
+    for_each_with_progress(pool_, items_.size(), progress, [&](size_t i, int worker) {
+      read(items_[i], worker, pending[worker]);
+      if (pending[worker].pixels.size() >= write_size) write(pending[worker], worker);
     });
-    if (progress) progress(std::ssize(items_), std::ssize(items_));
+    for (int worker = 0; worker < pool_.size(); ++worker) write(pending[worker], worker);
     sums_.add_to(store_.sums_, 1);
     earlier_.reset();
     if (draft_) store_.entry_ = draft_->finish(index_fits_ && draft_->append(0, store_.index()));
@@ -117,36 +139,20 @@ class Store::Pass {
 
  private:
   /// Pixels on their way to the cache.
-  struct Pending {
+  struct alignas(64) Pending {
     std::vector<uint8_t> pixels;
     std::vector<Record*> records;
   };
 
-  /// An entry from before some images changed still has the others.
-  void find_earlier() {
+  /// An entry from before some images changed still has the others. It is used if the new one fits
+  /// beside it.
+  void find_earlier(uint64_t expected_bytes) {
     earlier_.reset(new Store(CacheEntry::find_any(store_.key_.subject), store_.framing_));
-    if (!earlier_->read_index()) return;
+    if (!earlier_->read_index() || cache_room() < expected_bytes) return earlier_.reset();
     for (size_t item = 0; item < earlier_->records_.size(); ++item) {
       const Record& record = earlier_->records_[item];
       if (record.part >= 0) earlier_items_.emplace(record.identity, item);
     }
-  }
-
-  void work(int worker, const Progress& progress) {
-    Pending pending;
-    auto report_at = Clock::now() + progress_interval;
-    const size_t run = std::clamp<size_t>(items_.size() / 256 / pool_.size(), 1, 16);
-    for (size_t first = next_.fetch_add(run); first < items_.size(); first = next_.fetch_add(run)) {
-      for (size_t i = first; i < std::min(first + run, items_.size()) && !stopped_; ++i) {
-        read(items_[i], worker, pending);
-        if (pending.pixels.size() >= write_size) write(pending, worker);
-        if (worker != 0 || !progress || Clock::now() < report_at) continue;
-        progress(static_cast<int64_t>(i), std::ssize(items_));
-        report_at = Clock::now() + progress_interval;
-      }
-      if (stopped_) return;
-    }
-    write(pending, worker);
   }
 
   void read(size_t item, int worker, Pending& pending) {
@@ -203,8 +209,6 @@ class Store::Pass {
   bool index_fits_ = false;
   std::vector<std::mutex> part_locks_;
   std::mutex reasons_lock_;
-  std::atomic<size_t> next_{0};
-  std::atomic<bool> stopped_{false};
 };
 
 Store::Store(std::shared_ptr<const CacheEntry> entry, const Framing& framing)
@@ -223,7 +227,7 @@ Store::Store(const Dataset& dataset, const std::vector<bool>& wanted, const Fram
   });
   key_ = {subject_of(dataset, framing) + (has_training ? 0 : 1), hash_bytes(bytes_of(identities))};
   if (cached) entry_ = CacheEntry::find(key_);
-  if (read_index() && (uncached_images_ == 0 || cache_limit() / 3 <= limit_ / 2)) return;
+  if (read_index() && !could_cache_more()) return;
 
   entry_.reset();
   records_.assign(identities.size(), {});
@@ -231,16 +235,16 @@ Store::Store(const Dataset& dataset, const std::vector<bool>& wanted, const Fram
     records_[item].identity = identities[item];
   reasons_.clear();
   sums_ = PixelSums(framing);
-  limit_ = cached ? cache_limit() : 0;
+
   Pass(*this, dataset, cached, pool).run(progress);
   count_cached();
 }
 
-/// A checksum of the rest; the limit, and the sizes of the records and the sums; those; and a
+/// A checksum of the rest; the sizes of the records and the sums; those; and a
 /// line for each reason.
 std::vector<uint8_t> Store::index() const {
   const std::vector<uint8_t> sums = sums_.saved();
-  const std::array<uint64_t, 4> header{0, limit_, bytes_of(records_).size(), sums.size()};
+  const std::array<uint64_t, 3> header{0, bytes_of(records_).size(), sums.size()};
   std::vector<uint8_t> bytes;
   const auto append = [&](Bytes part) { bytes.insert(bytes.end(), part.begin(), part.end()); };
   for (const Bytes part : {bytes_of(header), bytes_of(records_), Bytes(sums)}) append(part);
@@ -252,14 +256,14 @@ std::vector<uint8_t> Store::index() const {
 
 bool Store::read_index() {
   const Bytes index = entry_ ? entry_->part(0) : Bytes();
-  if (index.size() < 32 || number_at(index, 0, 8) != hash_bytes(index.subspan(8))) return false;
-  limit_ = number_at(index, 8, 8);
-  const Bytes records = slice(index, 32, number_at(index, 16, 8));
-  const Bytes sums = slice(index, 32 + records.size(), number_at(index, 24, 8));
+  constexpr size_t header = 24;
+  if (index.size() < header || number_at(index, 0, 8) != hash_bytes(index.subspan(8))) return false;
+  const Bytes records = slice(index, header, number_at(index, 8, 8));
+  const Bytes sums = slice(index, header + records.size(), number_at(index, 16, 8));
   records_.resize(records.size() / sizeof(Record));
   std::memcpy(records_.data(), records.data(), records.size());
   sums_ = PixelSums(framing_, sums);
-  for (auto rest = as_text(index).substr(32 + records.size() + sums.size()); !rest.empty();) {
+  for (auto rest = as_text(index).substr(header + records.size() + sums.size()); !rest.empty();) {
     reasons_.emplace_back(rest.substr(0, rest.find('\0')));
     rest.remove_prefix(reasons_.back().size() + 1);
   }
@@ -269,13 +273,20 @@ bool Store::read_index() {
 
 void Store::count_cached() {
   cached_bytes_ = 0;
+  uncached_bytes_ = 0;
   uncached_images_ = 0;
   for (Record& record : records_) {
     // A part that could not be mapped is empty.
     if (record.part >= 0 && entry_->part(record.part).empty()) record.part = -1;
-    if (record.part >= 0) cached_bytes_ += record.size.bytes();
+    (record.part >= 0 ? cached_bytes_ : uncached_bytes_) += record.size.bytes();
     if (record.part < 0 && record.usable()) ++uncached_images_;
   }
+}
+
+/// Another pass must cache the rest, or half as much again.
+bool Store::could_cache_more() const {
+  if (uncached_images_ == 0) return false;
+  return cache_room() >= std::min(uncached_bytes_, std::max(cached_bytes_ / 2, write_size));
 }
 
 Picture Store::picture(size_t item) const {
@@ -297,7 +308,7 @@ OwnedPicture Store::load_again(const Dataset& dataset, size_t item) const {
          dataset.path_of(item), reason);
 }
 
-Statistics Store::statistics(const Dataset& dataset, ThreadPool& pool) const {
+Statistics Store::statistics(const Dataset& dataset, ThreadPool& pool, const Progress& progress) {
   // The split depends on the hashes, so the pass summed every image. Take out those held out.
   std::vector<uint32_t> held_out;
   for (size_t item = 0; item < records_.size(); ++item) {
@@ -305,18 +316,20 @@ Statistics Store::statistics(const Dataset& dataset, ThreadPool& pool) const {
       held_out.push_back(item);
   }
   const CacheKey key{~key_.subject, hash_bytes(bytes_of(held_out), key_.state)};
-  if (const auto saved = entry_ ? recall(key) : std::nullopt) {
-    return PixelSums(framing_, *saved).statistics();
-  }
+  training_sums_ = CacheEntry::find(key);
+  if (const auto saved = recall(key)) return PixelSums(framing_, *saved).statistics();
   SharedSums others(framing_, pool.size());
-  pool.parallel_for(std::ssize(held_out), [&](int64_t i, int worker) {
+  const auto add = [&](size_t i, int worker) {
     const Picture cached = picture(held_out[i]);
     if (cached.pixels != nullptr) return others.add(cached, worker);
     others.add(load_again(dataset, held_out[i]).view(), worker);
-  });
+  };
+  for_each_with_progress(pool, held_out.size(), uncached_images_ > 0 ? progress : Progress(), add);
   PixelSums training = sums_;
   others.add_to(training, -1);
-  if (entry_) remember(key, training.saved());
+  training_sums_.reset();
+  remember(key, training.saved());
+  training_sums_ = CacheEntry::find(key);
   return training.statistics();
 }
 

@@ -61,7 +61,7 @@ class Store {
   size_t uncached_images() const { return uncached_images_; }
 
   /// Of the dataset's items that are `train` now.
-  Statistics statistics(const Dataset& dataset, ThreadPool& pool) const;
+  Statistics statistics(const Dataset& dataset, ThreadPool& pool, const Progress& progress);
 
  private:
   class Pass;
@@ -70,17 +70,20 @@ class Store {
   bool read_index();
   std::vector<uint8_t> index() const;
   void count_cached();
+  bool could_cache_more() const;
 
   Framing framing_;
   CacheKey key_;
   std::shared_ptr<const CacheEntry> entry_;
+  /// Held so that it is not evicted.
+  std::shared_ptr<const CacheEntry> training_sums_;
   std::vector<Record> records_;
   std::vector<std::string> reasons_;
   /// Of every usable item.
   PixelSums sums_;
-  /// The cache's limit when the pass was made.
-  uint64_t limit_ = 0;
+
   size_t cached_bytes_ = 0;
+  size_t uncached_bytes_ = 0;
   size_t uncached_images_ = 0;
 };
 

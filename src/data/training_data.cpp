@@ -162,7 +162,7 @@ TrainingData::TrainingData(Dataset dataset, const TrainingOptions& options, Thre
     throw InputError(state.findings.obstacle);
   if (options.check_only) return;
 
-  state.statistics = state.store->statistics(state.dataset, pool);
+  state.statistics = state.store->statistics(state.dataset, pool, progress);
   if (state.store->framing().whole()) state.store_validation(progress);
   if (const size_t left = state.store->uncached_images(); left > 0) {
     state.note(

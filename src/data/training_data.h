@@ -15,7 +15,8 @@
 namespace rectifier::data {
 
 /// Told, on the calling thread and several times a second, how many images have been read. It is
-/// not called when the cache has them all. To stop, throw from it: nothing is left half-written.
+/// not called when the cache has them all, and may start again from 0 for the validation images.
+/// To stop, throw from it: nothing is left half-written.
 using Progress = std::function<void(int64_t done, int64_t total)>;
 
 struct SplitOptions {

@@ -50,7 +50,9 @@ TEST_F(Images, AreReadByContentAndScaledFromAnyDepth) {
   expect_all_like("grey", 0, 0);
 }
 
-TEST_F(Images, AreTurnedUprightAndAnInvalidOrientationCountsAsOne) { expect_all_like("upright", 12, 2); }
+TEST_F(Images, AreTurnedUprightAndAnInvalidOrientationCountsAsOne) {
+  expect_all_like("upright", 12, 2);
+}
 
 TEST_F(Images, AreLaidOverWhite) {
   expect_all_like("over_white", 12, 2);
@@ -74,7 +76,8 @@ TEST_F(Images, ThatCannotBeReadAreNamedWithTheReason) {
   EXPECT_THAT(refusal([&] { read_image(root / "b.jpg"); }), HasSubstr("b.jpg does not exist"));
   EXPECT_THAT(refusal([&] { read_image(root); }), HasSubstr("directory"));
   for (const fs::path& path : files_in(fixture("unsupported"))) {
-    EXPECT_THAT(refusal([&] { read_image(path); }), testing::ContainsRegex("kind of TIFF|floating"));
+    EXPECT_THAT(refusal([&] { read_image(path); }),
+                testing::ContainsRegex("kind of TIFF|floating"));
   }
   fs::resize_file(write("large.png", png(1)), max_image_file_bytes + 1);
   EXPECT_THAT(refusal([&] { read_image(root / "large.png"); }), HasSubstr("limit of 2000 MB"));
@@ -151,7 +154,8 @@ TEST_F(Images, OfAnySizeFillTheInputAndKeepInProportion) {
       EXPECT_EQ(std::ranges::count(view.pixels, 200), 224 * 224 * 3) << size.width;
     }
     pictures({"b/1.png"});
-    options = {.view = {{224, 224}, {256, 256}}, .augmentation = {.min_side = 256, .max_side = 512}};
+    options = {.view = {{224, 224}, {256, 256}},
+               .augmentation = {.min_side = 256, .max_side = 512}};
     EXPECT_LT(prepare().cached_bytes(), 1'200'000);
   }
 }
@@ -179,7 +183,9 @@ TEST_F(SharedImages, JpegsMatchTheirReferences) {
     }
   }
   for (const char* name : {"testorig.jpg", "testimgari.jpg", "testimgint.jpg"}) {
-    EXPECT_LE(mean_difference(read(fmt::format("libjpeg-turbo/{}", name)), read("libjpeg-turbo/testorig.ppm")), 3);
+    EXPECT_LE(mean_difference(read(fmt::format("libjpeg-turbo/{}", name)),
+                              read("libjpeg-turbo/testorig.ppm")),
+              3);
   }
   const Image twelve_bits = read("libjpeg-turbo/monkey12.jpg");
   EXPECT_GT(std::ranges::max(twelve_bits.pixels), 200);
@@ -228,8 +234,8 @@ TEST_F(SharedImages, PillowsPictureIsTheSameInEveryFormat) {
   for (const fs::path& path : files_in(formats / "pillow/bmp/g")) {
     std::string name = path.stem();
     name = name == "rgb32" ? "rgb24" : name.substr(0, name.starts_with("pal") ? 4 : name.size());
-    EXPECT_LE(largest_difference(read_image(path), read("pillow/bmp/html/" + name + ".png")),
-              1) << path;
+    EXPECT_LE(largest_difference(read_image(path), read("pillow/bmp/html/" + name + ".png")), 1)
+        << path;
   }
 }
 

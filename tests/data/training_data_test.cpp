@@ -62,7 +62,8 @@ TEST_F(Splits, HoldOutATenthAndAddingImagesMovesNoOldOne) {
 }
 
 TEST_F(Splits, GiveEveryClassBothSidesWhereItHasTwoImages) {
-  for (int label = 1; label <= 40; ++label) fill(fmt::format("{:02}", label), label == 40 ? 100 : 1 + label % 4);
+  for (int label = 1; label <= 40; ++label)
+    fill(fmt::format("{:02}", label), label == 40 ? 100 : 1 + label % 4);
   const TrainingData data = prepare();
   for (const ClassCount& count : data.findings().counts) {
     EXPECT_GE(count.train, 1);
@@ -87,11 +88,13 @@ TEST_F(Splits, KeepCopiesOnOneSide) {
 }
 
 TEST_F(Splits, KeepGroupsOnOneSide) {
-  for (int i = 0; i < 240; ++i) pictures({fmt::format("{}/patient{}_{}.png", i % 7 % 2, i % 30, i)});
+  for (int i = 0; i < 240; ++i)
+    pictures({fmt::format("{}/patient{}_{}.png", i % 7 % 2, i % 30, i)});
   for (const char* pattern : {"patient[0-9]+", "([0-9]+)_[0-9]+"}) {
     options.split.group = pattern;
     std::map<std::string, std::set<Split>> sides;
-    for (const auto& [name, side] : sides_of(prepare())) sides[name.substr(2, name.find('_') - 2)].insert(side);
+    for (const auto& [name, side] : sides_of(prepare()))
+      sides[name.substr(2, name.find('_') - 2)].insert(side);
     EXPECT_THAT(sides, testing::Each(testing::Pair(testing::_, testing::SizeIs(1))));
     EXPECT_GT(prepare().validation_images(), 0);
   }
@@ -104,11 +107,14 @@ TEST_F(Splits, KeepGroupsOnOneSide) {
 }
 
 TEST_F(Splits, AreSavedAndUsedAgainWithAnyNames) {
-  for (const char* name : {"=SUM(A1)", "a, \"b\"", "猫", "<b>", " -1", "'=x", "line\nbreak", "\xFF"}) fill(name, 6);
+  for (const char* name :
+       {"=SUM(A1)", "a, \"b\"", "猫", "<b>", " -1", "'=x", "line\nbreak", "\xFF"})
+    fill(name, 6);
   options.split.validation_share = 0.5;
   const TrainingData first = prepare();
   first.save_split(scratch / "split.csv");
-  EXPECT_THAT(contents_of(scratch / "split.csv"), AllOf(HasSubstr("\n'=SUM(A1)/1000.png,'=SUM(A1),"), Not(HasSubstr("\n="))));
+  EXPECT_THAT(contents_of(scratch / "split.csv"),
+              AllOf(HasSubstr("\n'=SUM(A1)/1000.png,'=SUM(A1),"), Not(HasSubstr("\n="))));
   options.split = {.file = scratch / "split.csv"};
   EXPECT_EQ(sides_of(prepare()), sides_of(first));
 
@@ -164,12 +170,17 @@ TEST_F(Splits, TellAResumeWhatChanged) {
 using Checks = Workspace;
 
 TEST_F(Checks, ReportAPictureInTwoSplitsOrUnderTwoLabels) {
-  write({{"train/a/1.png", png(1)}, {"val/a/1.png", png(1)}, {"train/a/2.png", png(2)}, {"train/b/2.png", png(2)},
-         {"train/b/3.bmp", contents_of(fixture("exact/rgb.bmp"))}, {"test/b/3.png", contents_of(fixture("exact.png"))}});
+  write({{"train/a/1.png", png(1)},
+         {"val/a/1.png", png(1)},
+         {"train/a/2.png", png(2)},
+         {"train/b/2.png", png(2)},
+         {"train/b/3.bmp", contents_of(fixture("exact/rgb.bmp"))},
+         {"test/b/3.png", contents_of(fixture("exact.png"))}});
   options.check_only = true;
   const Findings findings = prepare().findings();
   ASSERT_EQ(findings.duplicates.size(), 3);
-  EXPECT_THAT(findings.duplicates[0].paths, ElementsAre(EndsWith("train/a/1.png"), EndsWith("val/a/1.png")));
+  EXPECT_THAT(findings.duplicates[0].paths,
+              ElementsAre(EndsWith("train/a/1.png"), EndsWith("val/a/1.png")));
   EXPECT_TRUE(findings.duplicates[0].across_splits && !findings.duplicates[0].across_labels);
   EXPECT_TRUE(findings.duplicates[1].across_labels && !findings.duplicates[1].across_splits);
   EXPECT_THAT(findings.notes, Contains(HasSubstr("2 duplicate pictures in more than one split")));
@@ -182,8 +193,9 @@ TEST_F(Checks, SkipUpToATenthOfTheImages) {
   write({{"a/empty.png", ""}, {"b/cut.png", png(1).substr(0, 150)}});
   for (int run = 0; run < 2; ++run) {
     const TrainingData data = prepare();
-    EXPECT_THAT(data.findings().skipped, ElementsAre(Field(&Skipped::reason, "is empty"),
-                                                     Field(&Skipped::reason, "is damaged or cut short")));
+    EXPECT_THAT(data.findings().skipped,
+                ElementsAre(Field(&Skipped::reason, "is empty"),
+                            Field(&Skipped::reason, "is damaged or cut short")));
     EXPECT_EQ(data.training_images() + data.validation_images(), 18);
   }
   options.strict = true;
@@ -300,6 +312,13 @@ TEST_F(Cache, GivesTheSameSamplesWhenItIsTooSmall) {
   EXPECT_THAT(refusal_of(), HasSubstr("RECTIFIER_CACHE_GB is 'lots'"));
 }
 
+TEST_F(Cache, ThatIsNearlyFullStillHoldsAllAfterAChange) {
+  setenv("RECTIFIER_CACHE_GB", "0.0003", 1);
+  prepare();
+  fill("a", 1, {40, 50});
+  EXPECT_EQ(prepare().cached_bytes(), 61 * image_bytes);
+}
+
 TEST_F(Cache, AnUncachedImageThatChangesDuringARunStopsIt) {
   setenv("RECTIFIER_CACHE_GB", "0", 1);
   const TrainingData data = prepare();
@@ -328,11 +347,12 @@ TEST_F(Cache, IsNotNeededWhenItsFolderCannotBeWrittenOrIsFull) {
   const Names expected = epoch();
   fs::remove_all(cache);
   EXPECT_EQ(in_child([&](ThreadPool& own) {
-    std::signal(SIGXFSZ, SIG_IGN);
-    const rlimit small{10'000, 10'000};
-    setrlimit(RLIMIT_FSIZE, &small);
-    return epoch(TrainingData(find_dataset(root, own), options, own)) == expected;
-  }), 0);
+              std::signal(SIGXFSZ, SIG_IGN);
+              const rlimit small{10'000, 10'000};
+              setrlimit(RLIMIT_FSIZE, &small);
+              return epoch(TrainingData(find_dataset(root, own), options, own)) == expected;
+            }),
+            0);
   EXPECT_EQ(epoch(), expected);
   setenv("RECTIFIER_CACHE", (root / "a/1000.png/cache").c_str(), 1);
   EXPECT_EQ(epoch(), expected);
@@ -357,14 +377,16 @@ TEST_F(Cache, KeepsNothingOfAStoppedOrKilledPass) {
   EXPECT_THROW(TrainingData(find(), options, pool, stop), std::runtime_error);
   EXPECT_EQ(bytes(), 0);
   EXPECT_EQ(in_child([&](ThreadPool& own) {
-    const TrainingData data(find_dataset(root, own), options, own, [](int64_t done, int64_t) {
-      if (done > 0) raise(SIGKILL);
-    });
-    return true;
-  }), SIGKILL);
-  EXPECT_GE(bytes(), 60 * image_bytes);
+              const TrainingData data(find_dataset(root, own), options, own,
+                                      [](int64_t done, int64_t) {
+                                        if (done > 0) raise(SIGKILL);
+                                      });
+              return true;
+            }),
+            SIGKILL);
+  const fs::path draft = files().at(0).parent_path();
   EXPECT_TRUE(reads_again());
-  EXPECT_LT(bytes(), 90 * image_bytes);
+  EXPECT_FALSE(fs::exists(draft));
 }
 
 TEST_F(Cache, IsSharedByRunsThatStartTogether) {
@@ -390,8 +412,10 @@ std::string plain(Size size, std::array<uint8_t, 3> colour) {
 
 TEST_F(Sums, FindTheComponentsOfKnownColours) {
   // 100 + or - (60, 80, 0), + or - (0, 0, 30)
-  write({{"train/a/1.png", plain({8, 8}, {160, 180, 130})}, {"train/a/2.png", plain({8, 8}, {160, 180, 70})},
-         {"train/b/1.png", plain({8, 8}, {40, 20, 130})}, {"train/b/2.png", plain({8, 8}, {40, 20, 70})},
+  write({{"train/a/1.png", plain({8, 8}, {160, 180, 130})},
+         {"train/a/2.png", plain({8, 8}, {160, 180, 70})},
+         {"train/b/1.png", plain({8, 8}, {40, 20, 130})},
+         {"train/b/2.png", plain({8, 8}, {40, 20, 70})},
          {"val/b/1.png", png(1)}});
   const Statistics statistics = prepare().statistics();
   EXPECT_THAT(statistics.mean, ElementsAre(100, 100, 100));
@@ -411,7 +435,8 @@ TEST_F(Sums, EqualThoseOfPlainLoopsOverTheTrainingImages) {
   for (size_t item = 0; item < 40; ++item) {
     if (data.dataset().items[item].split != Split::train) continue;
     for (const uint8_t value : data.dataset().image(item).pixels) {
-      mean_image[values.size() % size.bytes()] += value / static_cast<double>(data.training_images());
+      mean_image[values.size() % size.bytes()] +=
+          value / static_cast<double>(data.training_images());
       values.push_back(value);
     }
   }
@@ -422,11 +447,13 @@ TEST_F(Sums, EqualThoseOfPlainLoopsOverTheTrainingImages) {
     for (size_t i = 0; i < values.size(); i += 3) {
       double along = 0;
       for (size_t c = 0; c < 3; ++c) {
-        along += static_cast<double>(values[i + c] - statistics.mean[c]) * statistics.components[rank][c];
+        along += static_cast<double>(values[i + c] - statistics.mean[c]) *
+                 statistics.components[rank][c];
       }
       squares += along * along;
     }
-    EXPECT_NEAR(statistics.component_deviations[rank], std::sqrt(3 * squares / values.size()), 1e-3);
+    EXPECT_NEAR(statistics.component_deviations[rank], std::sqrt(3 * squares / values.size()),
+                1e-3);
   }
 }
 
@@ -435,7 +462,8 @@ TEST_F(Sums, LeavePaddingOut) {
   options.view = {{200, 200}, {200, 200}, Fit::pad};
   const std::vector<float> mean = prepare().statistics().mean_image;
   const auto at = [&](size_t y, size_t x) { return mean[(y * 200 + x) * 3]; };
-  EXPECT_THAT((std::array{at(100, 49), at(49, 100), at(50, 50), at(0, 0)}), ElementsAre(10, 30, 20, 20));
+  EXPECT_THAT((std::array{at(100, 49), at(49, 100), at(50, 50), at(0, 0)}),
+              ElementsAre(10, 30, 20, 20));
 }
 
 using Batches = Workspace;
@@ -453,9 +481,12 @@ TEST_F(Batches, HoldEveryImageOnceAndResumeExactly) {
   }
   EXPECT_EQ(keys.size(), data.training_images());
 
-  const auto run = [&](const Epoch& epoch) { return transcript(data.training_batches(epoch), {6, 6}); };
+  const auto run = [&](const Epoch& epoch) {
+    return transcript(data.training_batches(epoch), {6, 6});
+  };
   const Names whole = run({.seed = 5, .number = 2, .batch_size = 8});
-  EXPECT_EQ(run({.seed = 5, .number = 2, .batch_size = 8, .first_batch = 3}), Names(whole.begin() + 24, whole.end()));
+  EXPECT_EQ(run({.seed = 5, .number = 2, .batch_size = 8, .first_batch = 3}),
+            Names(whole.begin() + 24, whole.end()));
   EXPECT_EQ(run({.seed = 5, .number = 2, .batch_size = 1000}), whole);
   EXPECT_NE(run({.seed = 5, .number = 3}), whole);
   EXPECT_NE(run({.seed = 6, .number = 2}), whole);
@@ -480,7 +511,8 @@ class Draws : public Workspace {
     statistics = data.statistics();
     std::vector<Sample> samples;
     for (int epoch = 0; epoch < 1000; ++epoch) {
-      std::ranges::copy(samples_of(data.training_batches({.number = epoch})), std::back_inserter(samples));
+      std::ranges::copy(samples_of(data.training_batches({.number = epoch})),
+                        std::back_inserter(samples));
     }
     return samples;
   }
@@ -512,10 +544,12 @@ TEST_F(Draws, OfAlexNetArePlainCropsOfTheCentreSquare) {
 
 TEST_F(Draws, OfHeCoverTheWholePictureAtEveryScale) {
   const auto samples = draw({.min_side = 20, .max_side = 24});
-  EXPECT_THAT(values(samples, [](const Sample& s) { return std::round(24 / s.step_y); }), ElementsAre(20, 21, 22, 23, 24));
+  EXPECT_THAT(values(samples, [](const Sample& s) { return std::round(24 / s.step_y); }),
+              ElementsAre(20, 21, 22, 23, 24));
   EXPECT_THAT(values(samples, &Sample::width), ElementsAre(48));
   EXPECT_EQ(*values(samples, &Sample::left).begin(), 0);
-  EXPECT_NEAR(*values(samples, [](const Sample& s) { return s.left + 16 * s.step_x; }).rbegin(), 48, 1e-4);
+  EXPECT_NEAR(*values(samples, [](const Sample& s) { return s.left + 16 * s.step_x; }).rbegin(), 48,
+              1e-4);
   EXPECT_THAT(values(samples, &Sample::mean_left), ElementsAre(0, 1, 2, 3, 4));
   EXPECT_THAT(values(draw({.min_side = 20, .max_side = 20}), &Sample::step_x), ElementsAre(1));
 }
@@ -531,7 +565,8 @@ TEST_F(Draws, OfSmallImagesShiftIntoPadding) {
 TEST_F(Batches, ShowTheSameCentreInValidationEvaluationAndPreview) {
   RandomStream random(1, Purpose::synthetic, 0);
   const auto size = [&](int least, int spread) {
-    return Size{least + static_cast<int>(random.below(spread)), least + static_cast<int>(random.below(spread))};
+    return Size{least + static_cast<int>(random.below(spread)),
+                least + static_cast<int>(random.below(spread))};
   };
   pictures({"train/a/1.png", "train/b/1.png"});
   for (int i = 0; i < 8; ++i) fill("val/a", 1, size(1, 1 << (i + 2)));
@@ -539,13 +574,15 @@ TEST_F(Batches, ShowTheSameCentreInValidationEvaluationAndPreview) {
   for (int trial = 0; trial < 18; ++trial) {
     const View view{size(100, 20), size(120, 40), static_cast<Fit>(trial % 3)};
     const int side = std::min(view.frame.height, view.frame.width);
-    options = {view, trial % 2 == 0 ? Augmentation{} : Augmentation{.min_side = side, .max_side = 200}};
+    options = {view,
+               trial % 2 == 0 ? Augmentation{} : Augmentation{.min_side = side, .max_side = 200}};
     const TrainingData data = prepare();
     EXPECT_TRUE(transcript(data.validation_batches(3), view.input) ==
                 transcript(load_in_order(scored, view, 5, pool), view.input));
     const std::vector<Sample> samples = samples_of(data.validation_batches(3));
     for (size_t i = 0; i < scored.items.size(); ++i) {
-      EXPECT_TRUE(shown(samples.at(i), view.input).pixels == centre_view(scored.path_of(i), view).pixels);
+      EXPECT_TRUE(shown(samples.at(i), view.input).pixels ==
+                  centre_view(scored.path_of(i), view).pixels);
       EXPECT_LT(samples[i].key, data.cached_keys());
     }
     for (const Sample& sample : samples_of(data.training_batches({}))) {

@@ -100,7 +100,8 @@ double mean_difference(const Image& a, const Image& b) {
 Names listing(const Dataset& dataset) {
   Names lines;
   for (const Item& item : dataset.items) {
-    lines.push_back(fmt::format("{} {} {}", item.name, dataset.classes.at(item.label), name_of(item.split)));
+    lines.push_back(
+        fmt::format("{} {} {}", item.name, dataset.classes.at(item.label), name_of(item.split)));
   }
   return lines;
 }
