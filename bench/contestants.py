@@ -13,7 +13,7 @@ from typing import Protocol
 from bench.settings import ALLOCATORS, ROOT, Row, Setting
 
 PROGRAM = ROOT / "build" / "rectifier"
-PEER_ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1", "PYTHONWARNINGS": "ignore"}
+PEER_ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1", "TORCH_LOGS": "-torch.utils.cpp_extension"}
 
 
 class ContestantError(Exception):

@@ -61,8 +61,7 @@ class Row:
 class Setting:
     engine: str
     precision: str
-    # "none"; "lrn" or "pointwise" (LRN and activations) alone; "whole", with frozen weights in
-    # inference; or "traced", which is TorchScript's frozen form.
+    # "none"; "lrn" or "pointwise" (LRN and activations) alone; or "whole", frozen in inference.
     compiled: str = "none"
     allocator: str = "default"
     layout: str = "channels-last"
@@ -70,7 +69,7 @@ class Setting:
     def __str__(self) -> str:
         if self.engine != "PyTorch":
             return f"{self.engine} {self.precision}"
-        form = {"none": "eager", "traced": "traced"}.get(self.compiled, f"{self.compiled} compiled")
+        form = "eager" if self.compiled == "none" else f"{self.compiled} compiled"
         return f"PyTorch {self.precision}, {form}, {self.allocator}, {self.layout}"
 
 
@@ -80,14 +79,13 @@ def has_lrn(row: Row) -> bool:
 
 def untuned_pytorch(row: Row) -> Setting:
     """The best that is known without timing anything on this machine."""
-    training = "lrn" if has_lrn(row) else "none"
-    compiled = training if row.mode == "train" else "whole"
-    return Setting("PyTorch", "bf16" if row.allows_bf16() else "fp32", compiled, "glibc-keep")
+    compiled = "pointwise" if row.mode == "train" else "whole"
+    return Setting("PyTorch", "bf16" if row.allows_bf16() else "fp32", compiled, "tcmalloc")
 
 
 def pytorch_choices(row: Row) -> dict[str, list[str]]:
     """The values that tuning tries for each field of Setting."""
-    partly = ["pointwise", *["lrn"] * has_lrn(row)] if row.mode == "train" else ["traced"]
+    partly = ["pointwise", *["lrn"] * has_lrn(row)] if row.mode == "train" else []
     return {
         "compiled": ["none", *partly, "whole"],
         "allocator": list(ALLOCATORS),

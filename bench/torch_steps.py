@@ -54,8 +54,6 @@ def inference_step(network: nn.Sequential, images: Tensor, setting: Setting) -> 
     network = network.append(nn.Softmax(1)).eval().to(images.dtype)
     if setting.compiled == "whole":
         network = torch.compile(network, dynamic=False, options={"freezing": True})
-    elif setting.compiled == "traced":
-        network = torch.jit.optimize_for_inference(torch.jit.trace(network, images))
     return lambda: network(images)
 
 
