@@ -49,21 +49,22 @@ class Forward final : public PyramidKernel {
   Forward(const Machine& machine, const Program& program, const PyramidForward& op)
       : PyramidKernel(machine, program, op.pyramid),
         op_(op),
-        bin_(scratch_.add(2 * channels_, machine.threads())) {}
+        bin_stride_(spread_stride(machine.padded(op.pyramid.input.channels))),
+        maxima_(scratch_.add(most_bins() * bin_stride_, machine.threads())),
+        places_(scratch_.add(most_bins() * bin_stride_, machine.threads())) {}
 
   void run(const Frame& frame, const Batch& batch) override {
     machine_.pool.parallel_for(batch.size(), [&](int64_t image, int worker) {
-      float* map = map_.in(frame.scratch, worker);
       float* flat = flat_.in(frame.scratch, worker);
-      load(frame, op_.input, image, inputs_, map);
-      if (pyramid_.levels.empty())
-        transpose(map, pyramid_.input.pixels(), channels_, channels_, flat,
-                  pyramid_.input.pixels());
-      int32_t* winners = frame.at<int32_t>(op_.winners);
+      if (pyramid_.levels.empty()) {
+        float* map = map_.in(frame.scratch, worker);
+        const int64_t pixels = pyramid_.input.pixels();
+        load(frame, op_.input, image, inputs_, map);
+        transpose(map, pixels, channels_, channels_, flat, pixels);
+      }
       int64_t start = 0;
       for (const int level : pyramid_.levels) {
-        pool_level(map, level, bin_.in(frame.scratch, worker), flat + start,
-                   winners == nullptr ? nullptr : winners + image * outputs_ + start);
+        pool_level(frame, image, level, start, worker);
         start += channels_ * level * level;
       }
       store(flat, frame, op_.output, image, outputs_);
@@ -71,35 +72,35 @@ class Forward final : public PyramidKernel {
   }
 
  private:
-  void pool_level(const float* map, int level, float* bin, float* output, int32_t* winners) const {
+  int64_t most_bins() const {
+    const int64_t level = pyramid_.levels.empty() ? 0 : std::ranges::max(pyramid_.levels);
+    return level * level;
+  }
+
+  /// `start` is the level's place in the image's output.
+  void pool_level(const Frame& frame, int64_t image, int level, int64_t start, int worker) const {
     const Shape& in = pyramid_.input;
-    float* __restrict best = bin;
-    float* __restrict place = bin + channels_;  // as floats, so that the loop has one type
-    for (int index = 0; index < level * level; ++index) {
-      const int top = bin_begin(index / level, level, in.height);
-      const int left = bin_begin(index % level, level, in.width);
-      std::copy_n(map + (top * in.width + left) * channels_, channels_, best);
-      std::fill_n(place, channels_, static_cast<float>(top * in.width + left));
-      for (int y = top; y < bin_end(index / level, level, in.height); ++y) {
-        for (int x = left; x < bin_end(index % level, level, in.width); ++x) {
-          const float* pixel = map + (y * in.width + x) * channels_;
-          const auto here = static_cast<float>(y * in.width + x);
-          for (int64_t c = 0; c < channels_; ++c) {
-            const bool better = (pixel[c] > best[c]) | (pixel[c] != pixel[c]);
-            place[c] = better ? here : place[c];
-            best[c] = better ? pixel[c] : best[c];
-          }
-        }
-      }
-      for (int64_t c = 0; c < channels_; ++c) {
-        output[c * level * level + index] = best[c];
-        if (winners != nullptr) winners[c * level * level + index] = static_cast<int32_t>(place[c]);
-      }
+    const Rows map = rows_of(program_, frame, op_.input, channels_).at(image * in.pixels());
+    float* maxima = maxima_.in(frame.scratch, worker);
+    auto* places = reinterpret_cast<int32_t*>(places_.in(frame.scratch, worker));
+    const int bins = level * level;
+    for (int bin = 0; bin < bins; ++bin) {
+      const int row = bin / level;
+      const int column = bin % level;
+      machine_.windows.bin_maxima({map, in.width, in.channels, bin_begin(row, level, in.height), bin_end(row, level, in.height),
+                                   bin_begin(column, level, in.width), bin_end(column, level, in.width)},
+                                  maxima + bin * bin_stride_, places + bin * bin_stride_);
+    }
+    transpose(maxima, bins, channels_, bin_stride_, flat_.in(frame.scratch, worker) + start, bins);
+    if (auto* winners = frame.at<int32_t>(op_.winners)) {
+      transpose(places, bins, channels_, bin_stride_, winners + image * outputs_ + start, bins);
     }
   }
 
   const PyramidForward& op_;
-  ScratchPlan::Slot bin_;
+  int64_t bin_stride_;
+  ScratchPlan::Slot maxima_;
+  ScratchPlan::Slot places_;
 };
 
 class Backward final : public PyramidKernel {

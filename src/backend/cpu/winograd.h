@@ -74,14 +74,14 @@ inline Patch patch_at(Rows maps, const Shape& shape, TilePlace at, TilePlace nex
           .ahead_bytes = (pixel(next) - pixel(at)) * maps.stride * maps.element_bytes()};
 }
 
-/// Transforms a block of the depth for one vector of columns, then packs it point by point. The
+/// Transforms a block of the depth for a few vectors of columns, then packs it point by point. The
 /// scale of a column is known only once the whole block has been transformed.
 class ColumnStage {
  public:
-  ColumnStage(const Machine& machine, const TileRoutines& tile, int depth, ScratchPlan& scratch)
+  ColumnStage(const Machine& machine, const TileRoutines& tile, int depth, int columns, ScratchPlan& scratch)
       : products_(machine.products),
         points_(tile.points()),
-        point_stride_(spread_stride(int64_t{depth} * products_.lanes)),
+        point_stride_(spread_stride(int64_t{depth} * columns)),
         buffer_(scratch.add(points_ * point_stride_, machine.threads())) {}
 
   /// `next_patch()` is called once for each step of the depth; `panel(point)` says where to pack.
@@ -89,13 +89,12 @@ class ColumnStage {
   void run(Expand expand, int columns, int depth, void* scratch, int worker, NextPatch next_patch,
            const PanelOf& panel) const {
     float* buffer = buffer_.in(scratch, worker);
+    const int width = round_up(columns, products_.lanes);  // the transform fills the rest with zeros
     for (int64_t step = 0; step < depth; ++step) {
-      expand(next_patch(), columns, buffer + step * products_.lanes, point_stride_);
+      expand(next_patch(), columns, buffer + step * width, point_stride_);
     }
     for (int point = 0; point < points_; ++point) {
-      // The transform left zeros in the unused lanes.
-      products_.pack_columns({buffer + point * point_stride_, products_.lanes}, products_.lanes,
-                             depth, panel(point));
+      products_.pack_columns({buffer + point * point_stride_, width}, width, depth, panel(point));
     }
   }
 

@@ -18,7 +18,7 @@ WinogradFilters::WinogradFilters(const Machine& machine, const ProductPass& op,
              machine.products.slab, machine.products.lanes),
       vectors_(divide_up(slabs_.total, machine.products.lanes)),
       panels_(Panels::of_columns(machine.products, slabs_.size, blocks_.length(0))),
-      stage_(machine, tile, blocks_.size, scratch),
+      stage_(machine, tile, blocks_.size, machine.products.lanes, scratch),
       gathered_(scratch.add(
           spread_stride(int64_t{blocks_.size} * machine.products.lanes) * tile.taps * tile.taps,
           machine.threads())) {

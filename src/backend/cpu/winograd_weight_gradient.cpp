@@ -32,7 +32,8 @@ class WinogradWeightGradient final : public Kernel {
         shares_(static_cast<int>(std::min(divide_up<int64_t>(machine.wanted_tasks(), patches_),
                                           block_count(program.batch)))),
         round_blocks_(choose_round_blocks()),
-        stage_(machine, tile, depth_, scratch_),
+        stage_columns_(tune("SV", 1) * machine.products.lanes),
+ stage_(machine, tile, depth_, stage_columns_, scratch_),
         row_stride_(spread_stride(int64_t{tile.points()} * inputs_.parts.size)),
         products_(scratch_.add(gradients_.parts.size * row_stride_, machine.threads())),
         other_shares_(scratch_.add(op.product.weight_count(), shares_ - 1)) {
@@ -50,9 +51,9 @@ class WinogradWeightGradient final : public Kernel {
     for (int64_t first = 0; first < blocks; first += round_blocks_) {
       const Round round{frame, grid_.count(batch.size()), first,
                         std::min<int64_t>(round_blocks_, blocks - first)};
-      const int64_t vectors = int64_t{groups_} * (inputs_.vectors + gradients_.vectors);
-      machine_.pool.parallel_for(round.blocks * vectors, [&](int64_t task, int worker) {
-        transform(round, task / vectors, task % vectors, worker);
+      const int64_t parts = int64_t{groups_} * (inputs_.parts.count + gradients_.parts.count);
+      machine_.pool.parallel_for(round.blocks * parts, [&](int64_t task, int worker) {
+        transform(round, task / parts, task % parts, worker);
       });
       machine_.pool.parallel_for(patches_ * shares, [&](int64_t task, int worker) {
         const int64_t share = task / patches_;
@@ -68,7 +69,7 @@ class WinogradWeightGradient final : public Kernel {
   /// The inputs or the output gradients of a round. Panels go by group, part, point and block.
   struct Operand {
     Parts parts;  ///< of one group's channels
-    int vectors;  ///< in one group's channels
+    
     Panels panels;
     ScratchPlan::Slot memory;
   };
@@ -83,12 +84,12 @@ class WinogradWeightGradient final : public Kernel {
   int choose_depth() const {
     const int64_t tiles = grid_.count(program_.batch);
     return static_cast<int>(
-        round_up<int64_t>(divide_up(tiles, divide_up<int64_t>(tiles, tune("WD", max_depth))), 2));
+        round_up<int64_t>(divide_up(tiles, divide_up<int64_t>(tiles, tile_.side() == max_tile_side && machine_.products.depth_per_word == 2 ? max_depth / 2 : tune("WD", max_depth))), 2));
   }
 
   Operand operand(const Shape& shape, int most) const {
     const Parts parts(shape.channels / groups_, most, machine_.products.lanes);
-    return {parts, divide_up(parts.total, machine_.products.lanes),
+    return {parts,
             Panels::of_columns(machine_.products, parts.size, depth_)};
   }
 
@@ -118,32 +119,31 @@ class WinogradWeightGradient final : public Kernel {
                             (part * tile_.points() + point) * round.blocks + block, column);
   }
 
-  /// One vector of channels over one block of tiles. The inputs' vectors are counted first.
-  void transform(const Round& round, int64_t block, int64_t vector, int worker) const {
-    const bool input = vector < int64_t{groups_} * inputs_.vectors;
-    if (!input) vector -= int64_t{groups_} * inputs_.vectors;
+  /// One part of the channels over one block of tiles. The inputs' parts are counted first.
+  void transform(const Round& round, int64_t block, int64_t part, int worker) const {
+    const bool input = part < int64_t{groups_} * inputs_.parts.count;
+    if (!input) part -= int64_t{groups_} * inputs_.parts.count;
     const Operand& packed = input ? inputs_ : gradients_;
+    const Parts& parts = packed.parts;
     const Shape& shape = input ? op_.product.input : op_.product.output;
-    const int lanes = machine_.products.lanes;
-    const int64_t group = vector / packed.vectors;
-    const auto channel = static_cast<int>(vector % packed.vectors * lanes);
     const Rows maps = rows_of(program_, round.frame, input ? op_.input : op_.output, shape.channels)
-                          .at(0, group * packed.parts.total + channel);
+                          .at(0, part / parts.count * parts.total + parts.begin(part % parts.count));
+    const int channels = parts.length(part % parts.count);
     const int pad = input ? op_.product.pad : 0;
     const int side = input ? tile_.side() : tile_.outputs;
-    const int64_t part = group * packed.parts.count + channel / packed.parts.size;
 
-    TilePlace next = grid_.place((round.first_block + block) * depth_);
-    stage_.run(
-        input ? tile_.input : tile_.output_gradient, std::min(lanes, packed.parts.total - channel),
-        block_depth(round, block), round.frame.scratch, worker,
-        [&] {
-          const TilePlace at = std::exchange(next, grid_.after(next));
-          return patch_at(maps, shape, at, next, pad, side);
-        },
-        [&](int point) {
-          return panel(packed, round, part, point, block, channel % packed.parts.size);
-        });
+    for (int channel = 0; channel < channels; channel += stage_columns_) {
+      const Rows some = maps.at(0, channel);
+      TilePlace next = grid_.place((round.first_block + block) * depth_);
+      stage_.run(
+          input ? tile_.input : tile_.output_gradient, std::min(stage_columns_, channels - channel),
+          block_depth(round, block), round.frame.scratch, worker,
+          [&] {
+            const TilePlace at = std::exchange(next, grid_.after(next));
+            return patch_at(some, shape, at, next, pad, side);
+          },
+          [&](int point) { return panel(packed, round, part, point, block, channel); });
+    }
   }
 
   void add_patch(const Round& round, int64_t patch, int64_t share, int64_t begin, int64_t end,
@@ -226,6 +226,7 @@ class WinogradWeightGradient final : public Kernel {
   int shares_;  ///< with few patches, each round's blocks are divided into this many sums
   int round_blocks_;
   ScratchPlan scratch_;
+  int stage_columns_;
   ColumnStage stage_;
   int64_t row_stride_;
   ScratchPlan::Slot products_;

@@ -130,6 +130,8 @@ void pack_columns_int16(const T* source, int64_t stride, int count, int depth, P
     const int width = count - first;
     const auto squares = [&](Vector by)
                              HWY_ATTR { return column_squares(column, stride, width, depth, by); };
+    // The panel is usually far out of the cache; it arrives while the squares are summed.
+    for (int step = 0; 2 * step < depth; ++step) __builtin_prefetch(to.words + first + step * to.step_stride, 1);
     const auto [factor, scale] = find_scaling(squares(splat(1)), squares);
     store(scale, to.scales + first);
     Word* word = to.words + first;

@@ -66,6 +66,28 @@ void pool(const PoolRow& given) {
   });
 }
 
+void bin_maxima(const Bin& given, float* maxima, int32_t* places) {
+  const Bin bin = given;
+  with_type(bin.map.type, [&]<class T>() HWY_ATTR {
+    for (int c = 0; c < bin.channels; c += lanes) {
+      const T* channel = RECTIFIER_AS(T, bin.map) + c;
+      Vector best = hn::Neg(hn::Inf(floats));
+      Vector sum = hn::Zero(floats);
+      Integers place = hn::Set(integers, bin.top * bin.width + bin.left);
+      for (int y = bin.top; y < bin.bottom; ++y) {
+        for (int pixel = y * bin.width + bin.left; pixel < y * bin.width + bin.right; ++pixel) {
+          const Vector value = load(channel + pixel * bin.map.stride, bin.channels - c);
+          place = hn::IfThenElse(hn::RebindMask(integers, hn::Gt(value, best)), hn::Set(integers, pixel), place);
+          best = hn::Max(best, value);
+          sum = hn::Add(sum, value);
+        }
+      }
+      store(hn::IfThenElse(hn::IsNaN(sum), sum, best), maxima + c);
+      hn::StoreU(place, integers, places + c);
+    }
+  });
+}
+
 void unpool(const UnpoolRow& given) {
   const UnpoolRow row = given;
   with_type(row.gradient.type, [&]<class T>() HWY_ATTR {
@@ -183,7 +205,7 @@ HWY_FLATTEN void lrn_gradient(const LrnRow& given, const float* values, float* g
   });
 }
 
-WindowRoutines routines() { return {pool, unpool, lrn, lrn_gradient}; }
+WindowRoutines routines() { return {bin_maxima, pool, unpool, lrn, lrn_gradient}; }
 
 }  // namespace
 }  // namespace rectifier::backend::cpu::HWY_NAMESPACE

@@ -48,7 +48,20 @@ struct LrnRow {
   int64_t group_stride = 0;
 };
 
+/// The pixels in rows [top, bottom) and columns [left, right) of a map that is `width` wide.
+struct Bin {
+  Rows map;
+  int width = 0;
+  int channels = 0;
+  int top = 0;
+  int bottom = 0;
+  int left = 0;
+  int right = 0;
+};
+
 struct WindowRoutines {
+  /// Each channel's first maximum and its row * width + column, written in whole vectors.
+  void (*bin_maxima)(const Bin& bin, float* maxima, int32_t* places);
   void (*pool)(const PoolRow& row);
   void (*unpool)(const UnpoolRow& row);
   void (*lrn)(const LrnRow& row, float* values);
