@@ -53,8 +53,8 @@ std::string_view file_name(std::string_view path) { return path.substr(path.rfin
 std::string_view folder_of(std::string_view path) { return path.substr(0, path.rfind('/') + 1); }
 
 std::string_view without_extension(std::string_view path) {
-  const size_t dot = path.find_last_of("./");
-  return dot != std::string_view::npos && path[dot] == '.' ? path.substr(0, dot) : path;
+  const size_t dot = path.rfind('.');
+  return path.find('/', dot) == std::string_view::npos ? path.substr(0, dot) : path;
 }
 
 std::string extension_of(std::string_view path) {

@@ -64,8 +64,12 @@ Image from_bare_pixels(const Location& location, Bytes bytes) {
 }  // namespace
 
 std::optional<Location> Storage::look_up(std::string_view name) const {
+  return look_up(AT_FDCWD, path_of(name).c_str());
+}
+
+std::optional<Location> Storage::look_up(int folder, const char* name) {
   struct stat status{};
-  if (stat(path_of(name).c_str(), &status) != 0 || S_ISDIR(status.st_mode)) return std::nullopt;
+  if (fstatat(folder, name, &status, 0) != 0 || S_ISDIR(status.st_mode)) return std::nullopt;
   return Location{.size = static_cast<uint64_t>(status.st_size), .stamp = stamp_of(status)};
 }
 

@@ -22,13 +22,17 @@ struct Container {
 class Storage {
  public:
   /// Names are relative to `base`, a folder or an archive.
-  explicit Storage(std::filesystem::path base) : base_(std::move(base)) {}
+  explicit Storage(const std::filesystem::path& base) : base_(base / "") {}
 
-  std::string path_of(std::string_view name) const { return base_ / name; }
+  std::string path_of(std::string_view name) const {
+    return (name.starts_with('/') ? "" : base_) + std::string(name);
+  }
 
   /// The size and stamp of the file at `name`, or nothing if there is none. To be read, the
   /// location must go through add_file().
   std::optional<Location> look_up(std::string_view name) const;
+  /// The same for a file in an open folder, which saves the system a walk down the path.
+  static std::optional<Location> look_up(int folder, const char* name);
   Location add_file(std::string name, Location location);
   int32_t add_container(Container container);
 
@@ -40,7 +44,8 @@ class Storage {
   Bytes read(const Location& location, std::vector<uint8_t>& buffer) const;
 
  private:
-  std::filesystem::path base_;
+  /// Empty, or ends in '/'.
+  std::string base_;
   std::vector<std::string> files_;
   std::vector<Container> containers_;
 };

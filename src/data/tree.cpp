@@ -1,6 +1,10 @@
 #include "data/tree.h"
 
+#include <dirent.h>
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <iterator>
 
 #include "base/shape.h"
@@ -19,7 +23,8 @@ struct Folder {
 };
 
 struct Listing {
-  std::vector<std::string> files;
+  /// Sorted, and not yet known to the Storage.
+  std::vector<File> files;
   std::vector<Folder> folders;
 };
 
@@ -28,12 +33,11 @@ bool is_within(const fs::path& path, const fs::path& folder) {
          folder.end();
 }
 
-void add_subfolder(const Folder& parent, const fs::directory_entry& entry, Listing& listing) {
-  const fs::path name = entry.path().filename();
-  Folder child{parent.name + name.string() + '/', parent.real / name, parent.trail};
+void add_subfolder(const Folder& parent, std::string_view name, bool maybe_link, Listing& listing) {
+  Folder child{fmt::format("{}{}/", parent.name, name), parent.real / name, parent.trail};
   std::error_code error;
-  if (entry.is_symlink(error)) {
-    child.real = fs::canonical(entry.path(), error);
+  if (maybe_link && fs::is_symlink(child.real, error)) {
+    child.real = fs::canonical(child.real, error);
     child.trail.push_back(parent.real);
     const auto leads_back = [&](const fs::path& before) { return is_within(before, child.real); };
     if (std::ranges::any_of(child.trail, leads_back)) return;
@@ -41,24 +45,40 @@ void add_subfolder(const Folder& parent, const fs::directory_entry& entry, Listi
   listing.folders.push_back(std::move(child));
 }
 
-Listing list_folder(const Folder& folder, const Storage& storage) {
+bool is_folder(DIR* folder, const dirent& entry) {
+  if (entry.d_type != DT_LNK && entry.d_type != DT_UNKNOWN) return entry.d_type == DT_DIR;
+  struct stat status{};
+  return fstatat(dirfd(folder), entry.d_name, &status, 0) == 0 && S_ISDIR(status.st_mode);
+}
+
+/// std::filesystem's iterator builds a whole path for each entry, which is slow.
+Listing list_folder(const Folder& folder, const Storage& storage, ThreadPool& pool) {
+  const auto close = [](DIR* open) { closedir(open); };
+  const std::unique_ptr<DIR, decltype(close)> handle(opendir(folder.real.c_str()));
+  const auto next = [&] {
+    errno = 0;
+    return readdir(handle.get());
+  };
   Listing listing;
-  std::error_code error;
-  for (fs::directory_iterator at(folder.real, error), end; at != end; at.increment(error)) {
-    const std::string_view name = file_name(at->path().native());
-    std::error_code broken_link;
-    const bool is_folder = at->is_directory(broken_link);
-    if (is_clutter(name, is_folder)) continue;
-    if (is_folder) {
-      add_subfolder(folder, *at, listing);
+  while (const dirent* entry = handle ? next() : nullptr) {
+    const bool subfolder = is_folder(handle.get(), *entry);
+    if (is_clutter(entry->d_name, subfolder)) continue;
+    if (subfolder) {
+      add_subfolder(folder, entry->d_name, entry->d_type != DT_DIR, listing);
     } else {
-      listing.files.push_back(folder.name + std::string(name));
+      listing.files.push_back({folder.name + entry->d_name});
     }
   }
-  if (error) {
-    refuse("Cannot list {} ({}); check its permissions.", storage.path_of(folder.name),
-           error.message());
+  if (errno != 0) {
+    const std::string reason = std::generic_category().message(errno);
+    refuse("Cannot list {} ({}); check its permissions.", storage.path_of(folder.name), reason);
   }
+  std::ranges::sort(listing.files, {}, &File::name);
+  for_each_in_runs(pool, listing.files.size(), [&](size_t i) {
+    auto& [name, location] = listing.files[i];
+    location =
+        Storage::look_up(dirfd(handle.get()), &name[folder.name.size()]).value_or(Location{});
+  });
   return listing;
 }
 
@@ -102,43 +122,47 @@ void Tree::add_file(const std::string& name) {
 }
 
 void Tree::add_folder(const std::string& folder) {
-  const size_t first = files_.size();
   size_t folders_seen = 0;
   std::error_code ignored;
   std::vector<Folder> level{{folder, fs::weakly_canonical(path_of(folder + "."), ignored)}};
   while (!level.empty()) {
+    std::ranges::sort(level, {}, &Folder::name);
     std::vector<Listing> listings(level.size());
-    pool_.parallel_for(std::ssize(level),
-                       [&](int64_t i, int) { listings[i] = list_folder(level[i], *storage_); });
+    const auto list = [&](int64_t i, int) {
+      listings[i] = list_folder(level[i], *storage_, pool_);
+    };
+    // The threads share out many folders, or the files of each of a few.
+    if (std::ssize(level) >= 4 * pool_.size()) {
+      pool_.parallel_for(std::ssize(level), list);
+    } else {
+      for (int64_t i = 0; i < std::ssize(level); ++i) list(i, 0);
+    }
     std::vector<Folder> next;
     for (size_t i = 0; i < level.size(); ++i) {
-      auto& [names, folders] = listings[i];
-      if (names.empty() && folders.empty()) empty_folders_.push_back(level[i].name);
-      std::ranges::sort(names);
-      for (std::string& name : names) files_.push_back({std::move(name)});
+      auto [files, folders] = std::move(listings[i]);
+      if (files.empty() && folders.empty()) empty_folders_.push_back(level[i].name);
+      for (File& file : files) file.location = storage_->add_file(file.name, file.location);
+      std::ranges::move(files, std::back_inserter(files_));
       std::ranges::move(folders, std::back_inserter(next));
     }
     folders_seen += next.size();
     require_few_enough(files_.size() + folders_seen, *storage_);
     level = std::move(next);
   }
-  const std::span added = std::span(files_).subspan(first);
-  for_each_in_runs(pool_, added.size(), [&](size_t i) {
-    added[i].location = storage_->look_up(added[i].name).value_or(Location{});
-  });
-  for (File& file : added) file.location = storage_->add_file(file.name, file.location);
   sort();
 }
 
 void Tree::add_neighbours(FunctionRef<bool(std::string_view name)> wanted) {
-  for (const std::string& name : list_folder({"", path_of(".")}, *storage_).files) {
-    if (wanted(name) && find(name) == nullptr) add_file(name);
+  for (const File& file : list_folder({"", path_of(".")}, *storage_, pool_).files) {
+    if (wanted(file.name) && find(file.name) == nullptr) add_file(file.name);
   }
 }
 
 /// Of two members with one name, as in a tar that was appended to, the later one stays.
 void Tree::sort() {
-  std::ranges::stable_sort(files_, {}, &File::name);
+  if (!std::ranges::is_sorted(files_, {}, &File::name)) {
+    std::ranges::stable_sort(files_, {}, &File::name);
+  }
   const auto same = [](const File& a, const File& b) { return a.name == b.name; };
   files_.erase(files_.begin(), std::unique(files_.rbegin(), files_.rend(), same).base());
   std::ranges::sort(empty_folders_);
