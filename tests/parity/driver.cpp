@@ -1,5 +1,5 @@
 // usage: parity_driver NETWORK WIDTH reference|cpu IN OUT
-// IN holds a network's weights, `pixels` (N x H x W x 3) and `labels`. This runs one training step
+// IN holds a network's weights, `pixels` (N x S x S x 3) and `labels`. This runs one training step
 // in fp32, without dropout, and writes a model file with the gradients in place of the weights.
 #include <cstdio>
 #include <span>
@@ -18,8 +18,8 @@ namespace {
 
 constexpr float mean_pixel = 128;
 
-model::Graph graph_without_dropout(const std::string& network, double width) {
-  model::Graph graph = model::load_network(network, {.width = width}).graph;
+model::Graph graph_without_dropout(const std::string& network, model::Size size, double width) {
+  model::Graph graph = model::load_network(network, {.size = size, .width = width}).graph;
   for (model::Node& node : graph.nodes) {
     if (auto* dropout = std::get_if<model::Dropout>(&node.layer)) dropout->rate = 0;
   }
@@ -27,12 +27,13 @@ model::Graph graph_without_dropout(const std::string& network, double width) {
 }
 
 void run(std::span<const std::string> arguments) {
-  model::Model result{graph_without_dropout(arguments[0], std::stod(arguments[1]))};
+  const model::SafetensorsFile input(arguments[3]);
+  const auto side = static_cast<int>(input.tensors().at("pixels").dimensions.at(1));
+  model::Model result{graph_without_dropout(arguments[0], {side, side}, std::stod(arguments[1]))};
   const model::Graph& graph = result.graph;
   result.classes.resize(graph.classes());
   result.preprocessing.normalisation.mean.assign(3, mean_pixel);
 
-  const model::SafetensorsFile input(arguments[3]);
   const Shape shape = graph.input_shape();
   const int64_t count = input.tensors().at("labels").dimensions.at(0);
   const auto labels = input.values({"labels", {count}});

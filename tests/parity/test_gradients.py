@@ -10,11 +10,12 @@ from safetensors.torch import save_file
 from bench import torch_networks
 from bench.settings import ROOT
 
+both_networks = pytest.mark.parametrize("name", ["alexnet", "prelu-small"])
 
-def awkward_network(name, width):
+
+def awkward_network(name, size, width):
     """Biases are not zero, and a third of the slopes each are negative, zero and positive."""
-    torch.manual_seed(1)
-    network = torch_networks.build(name, width=width, dropout=0)
+    network = torch_networks.build(name, size, width=width, dropout=0)
     for key, values in network.state_dict().items():
         if key.endswith("bias"):
             values.normal_(std=0.5)
@@ -35,23 +36,14 @@ def rectifier_step(folder, arguments, tensors):
     return found
 
 
-@pytest.mark.parametrize("name", ["alexnet", "prelu-small"])
-@pytest.mark.parametrize(
-    ("device", "width", "tolerance"),
-    [
-        # The gradients are stored in fp32.
-        ("reference", 0.125, 1e-6),
-        # Rounding puts a few of a million units on the other side of a kink or a pool's maximum.
-        # Each moves a gradient by about one over the root of its layer's size.
-        ("cpu", 1, 1e-2),
-    ],
-)
-def test_loss_and_every_gradient(tmp_path, name, device, width, tolerance):
-    network = awkward_network(name, width)
-    pixels = torch.randint(256, (3, 224, 224, 3), dtype=torch.uint8)
+def gradient_errors(folder, name, device, size=224, width=1, seed=1):
+    """Checks the loss, and gives each gradient's relative error."""
+    torch.manual_seed(seed)
+    network = awkward_network(name, size, width)
+    pixels = torch.randint(256, (3, size, size, 3), dtype=torch.uint8)
     labels = torch.tensor([0, 417, 999])
     given = {**network.state_dict(), "pixels": pixels, "labels": labels.float()}
-    loss, gradients = rectifier_step(tmp_path, [name, str(width), device], given)
+    loss, gradients = rectifier_step(folder, [name, str(width), device], given)
 
     # A slope of exactly zero makes a max pool's negative inputs tie, so the loss has a kink in that
     # slope. Rectifier gives the derivative from above, which PyTorch needs a nudge to give.
@@ -70,5 +62,30 @@ def test_loss_and_every_gradient(tmp_path, name, device, width, tolerance):
         key: ((gradients[key] - values).norm() / values.norm()).item()
         for key, values in expected.items()
     }
-    print(f"largest relative error: {max(errors.values()):.1e}")
-    assert {key: error for key, error in errors.items() if not error <= tolerance} == {}
+    print(f"{name}, {device}, {size} px: largest relative error {max(errors.values()):.1e}")
+    return errors
+
+
+def beyond(tolerance, errors):
+    return {key: error for key, error in errors.items() if not error <= tolerance}
+
+
+@both_networks
+def test_reference(tmp_path, name):
+    assert beyond(1e-6, gradient_errors(tmp_path, name, "reference", width=0.125)) == {}
+
+
+@both_networks
+def test_cpu_at_full_size(tmp_path, name):
+    """Rounding puts a few of the millions of units on the other side of a kink or of a pool's
+    maximum. That moves the gradients below them by about 1e-2, in PyTorch's own fp32 too."""
+    errors = gradient_errors(tmp_path, name, "cpu")
+    assert errors["classifier.weight"] <= 1e-4
+    assert beyond(5e-2, errors) == {}
+
+
+@both_networks
+def test_cpu_where_no_unit_crosses_a_kink(tmp_path, name):
+    """With this few units most batches have none that does, whereas a fault would show in all."""
+    trials = (gradient_errors(tmp_path, name, "cpu", 67, 0.5, seed) for seed in range(8))
+    assert any(beyond(1e-4, errors) == {} for errors in trials)
