@@ -19,10 +19,11 @@ using Scheme = Initialisation::Scheme;
 constexpr std::string_view uniform_prefix = "uniform:";
 constexpr float largest_scale = 1e3F;
 
-// He et al.'s standard deviations for fc layers, and the width at which they used them.
+// He et al.'s standard deviations for fc layers.
 constexpr double hidden_deviation = 0.01;
 constexpr double classifier_deviation = 0.001;
-constexpr double published_units = 4096;
+/// Keeps the first loss near ln(classes), yet passes enough gradient to start a deep network.
+constexpr double classifier_damping = 0.25;
 
 /// In the order of Scheme.
 const std::vector<std::string>& scheme_names() {
@@ -79,14 +80,10 @@ double deviation_of(const Graph& graph, int node, Scheme scheme) {
   if (scheme == Scheme::he_forward) return forward;
   if (scheme == Scheme::he_backward) return backward;
   if (scheme == Scheme::xavier_gaussian) return std::sqrt(1 / fans.in);
-  if (!std::holds_alternative<FullyConnected>(graph.nodes[node].layer)) {
-    return scheme == Scheme::he ? forward : backward;
-  }
   const bool last = node + 1 == std::ssize(graph.nodes);
-  if (scheme == Scheme::he_2015) return last ? classifier_deviation : hidden_deviation;
-  if (last) return classifier_deviation * std::sqrt(published_units / fans.in);
-  // The cap keeps a narrow layer on a wide input from amplifying it.
-  return std::min(hidden_deviation * std::sqrt(published_units / fans.out), forward);
+  if (scheme == Scheme::he) return last ? classifier_damping * forward : forward;
+  if (!std::holds_alternative<FullyConnected>(graph.nodes[node].layer)) return backward;
+  return last ? classifier_deviation : hidden_deviation;
 }
 
 void draw(std::span<float> values, Distribution distribution, RandomStream random) {

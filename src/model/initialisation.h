@@ -13,8 +13,7 @@ namespace rectifier::model {
 /// A rule that gives a layer's weights their distribution.
 struct Initialisation {
   enum class Scheme : uint8_t {
-    /// "he": He's forward form for convolutions. The fc layers get [H]'s 0.01, 0.01 and 0.001 at
-    /// 4096 units, scaled to keep their gain at other widths. The default recipe's.
+    /// "he": He's forward form, with a quarter of its std in the classifier. The default recipe's.
     he,
     /// "he-2015": He's backward form for convolutions; 0.01 for hidden fc layers, 0.001 for the
     /// last.

@@ -214,15 +214,12 @@ TEST(Initialisation, FormulasCountOneGroupAndTheSlope) {
                   std::sqrt(2 / (1.0625F * 147)));
 }
 
-TEST(Initialisation, DefaultIsThePublishedOneAndKeepsItsGainAtOtherWidths) {
-  for (const double width : {1.0, 0.25}) {
-    const Graph graph = with_init("alexnet", "he", width);
-    const double stretch = 1 / std::sqrt(width);
-    EXPECT_NEAR(scale_of(graph, "fc1.weight"), 0.01 * stretch, 1e-8);
-    EXPECT_NEAR(scale_of(graph, "fc2.weight"), 0.01 * stretch, 1e-8);
-    EXPECT_NEAR(scale_of(graph, "classifier.weight"), 0.001 * stretch, 1e-8);
-    EXPECT_EQ(scale_of(graph, "conv2.bias"), 0);
-  }
+TEST(Initialisation, DefaultIsTheForwardFormWithAQuietClassifier) {
+  const Graph graph = with_init("alexnet", "he", 0.25);
+  EXPECT_FLOAT_EQ(scale_of(graph, "fc1.weight"), std::sqrt(2.0F / (6 * 6 * 64)));
+  EXPECT_FLOAT_EQ(scale_of(graph, "fc2.weight"), std::sqrt(2.0F / 1024));
+  EXPECT_FLOAT_EQ(scale_of(graph, "classifier.weight"), std::sqrt(2.0F / 1024) / 4);
+  EXPECT_EQ(scale_of(graph, "conv2.bias"), 0);
 }
 
 TEST(Initialisation, BadNamesAndNumbersAreRefused) {
