@@ -71,6 +71,12 @@ double winograd_cost(const Machine& machine, const TileRoutines& tile, const Pro
   return groups * (per_point * tile.points() + tiles * (source_vectors + target_vectors) * call);
 }
 
+double sparse_cost(const Machine& machine, const Product& product, const Shape& pooled, int images) {
+  // Each multiply-add waits for an unaligned load.
+  const double patch = product.kernel * vectors(product.kernel * product.input.channels, machine.products.lanes);
+  return (2 * patch + 2) * static_cast<double>(pooled.elements()) * images;
+}
+
 double extra_pass_cost(const Machine& machine, const ProductPass& op, int images) {
   const Shape& map = written_map(op);
   const double words = machine.activation_type == ElementType::bf16 ? 0.5 : 1;

@@ -13,6 +13,9 @@ double direct_cost(const Machine& machine, const DirectAbilities& direct, const 
 double winograd_cost(const Machine& machine, const TileRoutines& tile, const ProductPass& op,
                      int images, bool training);
 
+/// Of the weight gradient summed over the winners of the max pool that gives `pooled`.
+double sparse_cost(const Machine& machine, const Product& product, const Shape& pooled, int images);
+
 /// Of one more pass through memory over the maps that the pass writes, as an unfused tail makes.
 double extra_pass_cost(const Machine& machine, const ProductPass& op, int images);
 

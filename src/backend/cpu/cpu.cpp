@@ -8,7 +8,7 @@
 #include "backend/cpu/peaks.h"
 #include "backend/cpu/winograd.h"
 #include "base/memory.h"
-#include "base/overloaded.h"
+
 
 namespace rectifier::backend::cpu {
 namespace {
@@ -59,27 +59,44 @@ class Cpu final : public Backend {
 
   std::unique_ptr<Kernel> make_kernel(const Program& program,
                                       std::span<const Operation> operations) override {
-    const auto product = [&](const ProductPass& op) {
-      return make_product(program, op, operations);
-    };
+    if (const auto op = ProductPass::of(operations.front())) return make_product(program, *op, operations);
     return std::visit(
-        Overloaded{[&](const ProductForward& op) {
-                     return product({Pass::forward, op.product, op.input, op.weights, op.output});
-                   },
-                   [&](const InputGradient& op) {
-                     return product({Pass::input_gradient, op.product, op.input_gradient,
-                                     op.weights, op.output_gradient});
-                   },
-                   [&](const WeightGradient& op) {
-                     return product({Pass::weight_gradient, op.product, op.input,
-                                     op.weight_gradient, op.output_gradient});
-                   },
-                   [&](const Update&) { return make_updates(machine_, program, operations); },
-                   [&](const auto& op) { return cpu::make_kernel(machine_, program, op); }},
+        [&]<class Op>(const Op& op) -> KernelPointer {
+          if constexpr (std::is_same_v<Op, Update>) {
+            return make_updates(machine_, program, operations);
+          } else if constexpr (std::is_same_v<Op, TailBackward>) {
+            return make_tail_gradient(program, op, next_as<WeightGradient>(operations));
+          } else if constexpr (requires { op.product; }) {
+            return nullptr;  // taken above
+          } else {
+            return cpu::make_kernel(machine_, program, op);
+          }
+        },
         operations.front());
   }
 
  private:
+  /// A convolution by Winograd's method, or directly if there is no tile.
+  struct Method {
+    const TileRoutines* tile;
+    double cost;
+  };
+
+  KernelPointer make_tail_gradient(const Program& program, const TailBackward& op, const WeightGradient* next) const {
+    // A weight gradient that comes straight after has no input gradient beside it.
+    if (next != nullptr && next->output_gradient == op.input_gradient && op.tail.max_pools() &&
+        op.tail.saved != Saved::input && next->product.kind == ProductKind::convolution &&
+        next->product.stride == 1 && next->product.groups == 1) {
+      const ProductPass dense = *ProductPass::of(*next);
+      const double dense_cost = choose_method(program, dense, [](const TileRoutines&) { return false; }).cost +
+                                extra_pass_cost(machine_, dense, program.batch);
+      if (sparse_cost(machine_, next->product, op.tail.output, program.batch) < dense_cost) {
+        return make_sparse_gradient(machine_, program, op, *next);
+      }
+    }
+    return cpu::make_kernel(machine_, program, op);
+  }
+
   KernelPointer make_product(const Program& program, const ProductPass& op,
                              std::span<const Operation> operations) const {
     if (op.product.kind == ProductKind::convolution)
@@ -104,24 +121,24 @@ class Cpu final : public Backend {
       return takes_gradient || (tail != nullptr && winograd_fuses(tile, tail->tail));
     };
 
-    const TileRoutines* best = nullptr;
-    double lowest = settings_.winograd == Winograd::always
-                        ? std::numeric_limits<double>::infinity()
-                        : direct_cost(machine_, direct_, op, program.batch);
-    for (const TileRoutines& tile : machine_.tiles) {
-      if (!can_use(tile, op.product)) continue;
-      const double cost = winograd_cost(machine_, tile, op, program.batch, program.training) -
-                          (fuses(tile) ? extra_pass_cost(machine_, op, program.batch) : 0);
-      if (cost < lowest) {
-        lowest = cost;
-        best = &tile;
-      }
-    }
+    const TileRoutines* best = choose_method(program, op, fuses).tile;
     if (best == nullptr) return make_direct(machine_, program, op);
     if (op.pass == Pass::weight_gradient)
       return make_winograd_weight_gradient(machine_, program, op, *best);
     return make_winograd_convolution(machine_, program, op, *best, fuses(*best) ? tail : nullptr,
                                      takes_gradient ? gradient : nullptr);
+  }
+
+  Method choose_method(const Program& program, const ProductPass& op, FunctionRef<bool(const TileRoutines&)> fuses) const {
+    Method best{nullptr, settings_.winograd == Winograd::always ? std::numeric_limits<double>::infinity()
+                                                                : direct_cost(machine_, direct_, op, program.batch)};
+    for (const TileRoutines& tile : machine_.tiles) {
+      if (!can_use(tile, op.product)) continue;
+      const double cost = winograd_cost(machine_, tile, op, program.batch, program.training) -
+                          (fuses(tile) ? extra_pass_cost(machine_, op, program.batch) : 0);
+      if (cost < best.cost) best = {&tile, cost};
+    }
+    return best;
   }
 
   bool can_use(const TileRoutines& tile, const Product& product) const {

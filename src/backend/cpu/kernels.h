@@ -5,6 +5,7 @@
 
 #include "backend/backend.h"
 #include "backend/cpu/machine.h"
+#include "backend/product_pass.h"
 
 // The kernels that need no choice of method. Each factory's file says how it works.
 namespace rectifier::backend::cpu {
@@ -27,21 +28,14 @@ KernelPointer make_window_tail(const Machine& machine, const Program& program,
 KernelPointer make_window_tail(const Machine& machine, const Program& program,
                                const TailBackward& op);
 
+/// A max pool's gradient together with the weight gradient of the convolution before it, which must
+/// have stride 1, one group and no input gradient. The tail must not have saved its input.
+KernelPointer make_sparse_gradient(const Machine& machine, const Program& program,
+                                   const TailBackward& tail, const WeightGradient& op);
+
 /// Takes all the Updates with which `operations` start.
 KernelPointer make_updates(const Machine& machine, const Program& program,
                            std::span<const Operation> operations);
-
-/// The three passes of a product.
-enum class Pass : uint8_t { forward, input_gradient, weight_gradient };
-
-/// A ProductForward, InputGradient or WeightGradient. Of the three tensors, the pass writes one.
-struct ProductPass {
-  Pass pass;
-  Product product;
-  TensorId input;    ///< or its gradient
-  TensorId weights;  ///< or their gradient
-  TensorId output;   ///< or its gradient
-};
 
 /// With an `update`, the weight gradient is applied tile by tile and never stored.
 KernelPointer make_dense(const Machine& machine, const Program& program, const ProductPass& op,

@@ -9,6 +9,8 @@
 // elementwise products of transforms, so summing over channels is one matrix product per point.
 namespace rectifier::backend::cpu {
 
+int tune(const char* name, int value);
+
 /// Whether the output transform can also do this tail, which follows the forward pass.
 bool winograd_fuses(const TileRoutines& tile, const Tail& tail);
 

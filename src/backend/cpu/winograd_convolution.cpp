@@ -9,10 +9,7 @@
 namespace rectifier::backend::cpu {
 namespace {
 
-int tune(const char* name, int value) {
-  const char* s = std::getenv(name);
-  return s ? std::atoi(s) : value;
-}
+
 
 /// A batch of tiles reads all the filters once. While those fit L2 a small batch keeps the tiles
 /// there too; otherwise the batch must be large enough to hide the filters' journey from memory.
@@ -220,6 +217,7 @@ class WinogradConvolution final : public Kernel {
 
 }  // namespace
 
+int tune(const char* name, int value) { const char* s = std::getenv(name); return s ? std::atoi(s) : value; }
 std::string winograd_name(const Machine& machine, const TileRoutines& tile) {
   return fmt::format("Winograd F({},{}), {}", tile.outputs, tile.taps, machine.arithmetic());
 }

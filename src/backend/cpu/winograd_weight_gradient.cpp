@@ -7,10 +7,7 @@
 namespace rectifier::backend::cpu {
 namespace {
 
-int tune(const char* name, int value) {
-  const char* s = std::getenv(name);
-  return s ? std::atoi(s) : value;
-}
+
 
 /// Here the summed axis is the tiles. They come a round at a time: first the threads transform and
 /// pack the round's inputs and output gradients, then each task multiplies a patch of filters x
@@ -32,7 +29,7 @@ class WinogradWeightGradient final : public Kernel {
         shares_(static_cast<int>(std::min(divide_up<int64_t>(machine.wanted_tasks(), patches_),
                                           block_count(program.batch)))),
         round_blocks_(choose_round_blocks()),
-        stage_columns_(tune("SV", 1) * machine.products.lanes),
+        stage_columns_(tune("SV", 2) * machine.products.lanes),
  stage_(machine, tile, depth_, stage_columns_, scratch_),
         row_stride_(spread_stride(int64_t{tile.points()} * inputs_.parts.size)),
         products_(scratch_.add(gradients_.parts.size * row_stride_, machine.threads())),

@@ -49,14 +49,24 @@ HWY_INLINE Integers quantise(Vector value, Vector factor) {
 #endif
 }
 
-template <class T>
-HWY_INLINE float row_squares(const T* row, int depth, Vector by) {
-  Vector sum = hn::Zero(floats);
-  for (int k = 0; k < depth; k += lanes) {
-    const Vector value = hn::Mul(load(row + k, depth - k), by);
-    sum = hn::MulAdd(value, value, sum);
+/// The sums of the squares of `size` rows from `first` on, each in lanes / size neighbouring lanes.
+/// Adding neighbours as the halves are joined takes a third of the work of reducing each row alone.
+template <int size, bool scaled, class T>
+HWY_INLINE Vector row_squares(const T* source, int64_t stride, int first, int rows, int depth, const float* by) {
+  if (first >= rows) return splat(1);
+  if constexpr (size == 1) {
+    Vector sum = hn::Zero(floats);
+    for (int k = 0; k < depth; k += lanes) {
+      Vector value = load(source + first * stride + k, depth - k);
+      if constexpr (scaled) value = hn::Mul(value, splat(by[first]));
+      sum = hn::MulAdd(value, value, sum);
+    }
+    return sum;
+  } else {
+    const Vector low = row_squares<size / 2, scaled>(source, stride, first, rows, depth, by);
+    const Vector high = row_squares<size / 2, scaled>(source, stride, first + size / 2, rows, depth, by);
+    return hn::Add(hn::ConcatEven(floats, high, low), hn::ConcatOdd(floats, high, low));
   }
-  return hn::ReduceSum(floats, sum);
 }
 
 template <class T>
@@ -74,34 +84,29 @@ HWY_INLINE void quantise_row(const T* row, int depth, Vector factor, int16_t* to
   }
 }
 
-/// A vector's worth of rows at a time, which share one square root and two divisions.
+/// Finds the scales of many rows before it uses any, so that the divisions overlap.
 template <class T>
-void pack_rows_int16(const T* source, int64_t stride, int count, int depth, Panel to,
-                     int64_t scale_stride) {
-  for (int first = 0; first < count; first += lanes) {
-    const int rows = std::min(lanes, count - first);
-    const T* group = source + first * stride;
-    HWY_ALIGN float squares[lanes];
-    HWY_ALIGN float factors[lanes];
-    HWY_ALIGN float scales[lanes];
-    store(splat(1), squares);
-    for (int row = 0; row < rows; ++row) {
-      squares[row] = row_squares(group + row * stride, depth, splat(1));
+void pack_rows_int16(const T* source, int64_t stride, int count, int depth, Panel to, int64_t scale_stride) {
+  constexpr int most_rows = 64;
+  HWY_ALIGN float factors[most_rows];
+  HWY_ALIGN float scales[most_rows];
+  for (; count > 0; count -= most_rows) {
+    const int rows = std::min(count, most_rows);
+    for (int first = 0; first < rows; first += lanes) {
+      const Scaling scaling = find_scaling(
+          row_squares<lanes, false>(source, stride, first, rows, depth, nullptr), [&](Vector by) HWY_ATTR {
+            store(by, factors + first);
+            return row_squares<lanes, true>(source, stride, first, rows, depth, factors);
+          });
+      store(scaling.factor, factors + first);
+      store(scaling.scale, scales + first);
     }
-    const Scaling scaling = find_scaling(load(squares), [&](Vector by) HWY_ATTR {
-      store(by, factors);
-      for (int row = 0; row < rows; ++row) {
-        if (factors[row] == 1) continue;
-        squares[row] = row_squares(group + row * stride, depth, splat(factors[row]));
-      }
-      return load(squares);
-    });
-    store(scaling.factor, factors);
-    store(scaling.scale, scales);
     for (int row = 0; row < rows; ++row) {
-      quantise_row(group + row * stride, depth, splat(factors[row]),
-                   reinterpret_cast<int16_t*>(to.words + (first + row) * to.index_stride));
-      to.scales[(first + row) * scale_stride] = scales[row];
+      quantise_row(source, depth, splat(factors[row]), reinterpret_cast<int16_t*>(to.words));
+      *to.scales = scales[row];
+      source += stride;
+      to.words += to.index_stride;
+      to.scales += scale_stride;
     }
   }
 }

@@ -115,6 +115,36 @@ void unpool(const UnpoolRow& given) {
   });
 }
 
+/// Takes as many of each patch's vectors from `first` on as make whole groups of `count`, and
+/// returns where it stopped.
+template <int count>
+HWY_INLINE size_t add_patch_vectors(const WinningPatches& row, size_t first) {
+  for (; first + count <= row.vectors.size(); first += count) {
+    const int64_t* offsets = &row.vectors[first];
+    for (int64_t filter = 0; filter < row.filters; ++filter) {
+      float* target = row.sums + (filter * row.vectors.size() + first) * lanes;
+      Vector sums[count];
+      RECTIFIER_UNROLL
+      for (int64_t v = 0; v < count; ++v) sums[v] = load(target + v * lanes);
+      for (int64_t x = 0, index = filter; x < row.windows; ++x, index += row.filters) {
+        const float* patch = row.band + x * row.window_stride + row.places[row.winners[index]];
+        const Vector gradient = splat(row.gradient[index]);
+        RECTIFIER_UNROLL
+        for (int v = 0; v < count; ++v) sums[v] = hn::MulAdd(gradient, load(patch + offsets[v]), sums[v]);
+      }
+      RECTIFIER_UNROLL
+      for (int64_t v = 0; v < count; ++v) store(sums[v], target + v * lanes);
+    }
+  }
+  return first;
+}
+
+void add_winning_patches(const WinningPatches& given) {
+  const WinningPatches row = given;
+  const size_t done = add_patch_vectors<3>(row, add_patch_vectors<6>(row, add_patch_vectors<12>(row, 0)));
+  add_patch_vectors<1>(row, add_patch_vectors<2>(row, done));
+}
+
 /// Calls `visit(place in the row, place in the work buffers, count)` for each vector of each group.
 template <class Visit>
 HWY_INLINE void for_each_vector(const LrnRow& row, const Visit& visit) {
@@ -205,7 +235,7 @@ HWY_FLATTEN void lrn_gradient(const LrnRow& given, const float* values, float* g
   });
 }
 
-WindowRoutines routines() { return {bin_maxima, pool, unpool, lrn, lrn_gradient}; }
+WindowRoutines routines() { return {add_winning_patches, bin_maxima, pool, unpool, lrn, lrn_gradient}; }
 
 }  // namespace
 }  // namespace rectifier::backend::cpu::HWY_NAMESPACE

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "backend/cpu/simd/isa.h"
 #include "backend/cpu/simd/rows.h"
@@ -59,7 +60,22 @@ struct Bin {
   int right = 0;
 };
 
+/// One row of a max pool's windows over a convolution's output, and that convolution's input.
+struct WinningPatches {
+  const float* gradient = nullptr;   ///< [window][filter]
+  const uint8_t* winners = nullptr;  ///< likewise
+  int windows = 0;
+  int filters = 0;
+  const float* band = nullptr;       ///< the input
+  int64_t window_stride = 0;         ///< in the band
+  const int64_t* places = nullptr;   ///< the offset in the band of each place in a window
+  std::span<const int64_t> vectors;  ///< the offsets of the vectors that make up a patch
+  float* sums = nullptr;             ///< [filter][vector][lane]
+};
+
 struct WindowRoutines {
+  /// Adds to each filter's sums its winners' patches times their gradients.
+  void (*add_winning_patches)(const WinningPatches& row);
   /// Each channel's first maximum and its row * width + column, written in whole vectors.
   void (*bin_maxima)(const Bin& bin, float* maxima, int32_t* places);
   void (*pool)(const PoolRow& row);
