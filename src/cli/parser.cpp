@@ -55,6 +55,7 @@ void declare(CLI::App& app, const Argument& argument, Value* target) {
   constexpr bool optional = requires { target->has_value(); };
   constexpr bool several = requires { target->emplace_back(); };
   option->required(!optional && !(several && is_option(argument.name)));
+  option->type_name(argument.value);
   option->option_text(argument.value.empty() ? " " : argument.value);
   if (several) option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   if (several && !is_option(argument.name)) option->expected(1, -1);

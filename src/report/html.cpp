@@ -20,6 +20,7 @@ h1 + p { margin: .2rem 0 0; color: var(--faint); }
 .charts { grid-template-columns: repeat(auto-fit, minmax(min(24rem, 100%), 1fr)); }
 .tiles div, figure, details, .warning { margin: 0; padding: .7rem 1rem; background: var(--card);
   border: 1px solid var(--rule); border-radius: 8px; }
+.tiles div { display: flex; flex-direction: column; justify-content: space-between; }
 .tiles dt { color: var(--faint); font-size: .85rem; }
 .tiles dd { margin: 0; font-size: 1.45rem; font-weight: 600; }
 details, .warning { margin: .8rem 0; overflow-x: auto; }

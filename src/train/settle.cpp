@@ -20,6 +20,7 @@ constexpr int most_small_side = 64;
 constexpr int least_mirrored_side = 32;
 // Shifts slow the first epochs down, and pay only once a network could learn its images by heart.
 constexpr int least_shifted_epochs = 20;
+constexpr double most_rate_growth = 1.5;
 
 int short_side(data::Size size) { return std::min(size.height, size.width); }
 
@@ -48,11 +49,11 @@ int suitable_batch(int64_t images) {
 }
 
 /// In proportion up to the batch that the rate was given for, where the gradient's noise sets the
-/// limit; by the square root beyond it, where the loss's curvature begins to.
+/// limit. Beyond it the loss's curvature takes over: by the square root, and then not at all.
 double rate_for_batch(const Recipe& recipe, int64_t batch) {
   if (recipe.lr_batch == 0) return recipe.lr;
   const double ratio = static_cast<double>(batch) / recipe.lr_batch;
-  return recipe.lr * std::min(ratio, std::sqrt(ratio));
+  return recipe.lr * std::min({ratio, std::sqrt(ratio), most_rate_growth});
 }
 
 std::string suitable_network(data::Size images) {

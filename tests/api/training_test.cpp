@@ -74,9 +74,12 @@ TEST_F(Training, ARunStoppedAtAnyStepEndsInTheSameFiles) {
   write_data();
   const std::vector<std::string> settings{"schedule=plateau", "plateau_patience=1", "shift=2",
                                           "colour_noise=0.1", "rebalance=true"};
-  const TrainResult whole = train_model(options("whole", settings), heard);
+  TrainOptions run = options("whole", settings);
+  run.epochs = 6;
+  const TrainResult whole = train_model(run, heard);
+  run.out = folder / "pieces";
   EXPECT_LT(whole.epochs.back().lr, whole.epochs.front().lr);
-  EXPECT_GE(train_in_pieces(options("pieces", settings), 3), 8);
+  EXPECT_GE(train_in_pieces(run, 3), 8);
   expect_same_models("whole", "pieces");
 }
 
@@ -217,6 +220,24 @@ TEST_F(Training, ThePapersRecipesRun) {
     const TrainResult result = train_model(small, heard);
     const double loss = result.epochs[result.best_epoch - 1].validation.value_or(Scores{}).loss;
     EXPECT_NEAR(score(result.run).scores.loss, loss, 0.02 * loss + 1e-4) << recipe;
+  }
+}
+
+TEST_F(Training, EveryPresetLearnsUnderTheDefaultRecipe) {
+  write_data({{"a", 300}, {"b", 300}});
+  for (const std::string& preset : network_names()) {
+    // Narrow, and about as small as its pools allow.
+    TrainOptions run = options(preset);
+    run.model = preset;
+    const bool large =
+        preset.starts_with("alexnet") || preset == "prelu-small" || preset == "prelu-deep30";
+    run.changes = {.size = large ? "63" : "32", .width = 1.0 / 16};
+    run.batch = 32;
+    run.epochs = 8;
+    const TrainResult result = train_model(run, heard);
+
+    EXPECT_LT(result.epochs.back().validation.value_or(Scores{.top1_error = 1}).top1_error, 0.2)
+        << preset;
   }
 }
 

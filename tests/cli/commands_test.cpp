@@ -55,7 +55,7 @@ TEST_F(Commands, AWrongCallIsRefusedWithTheWayOut) {
       {"train data --set plateau_drops=1", "would do nothing"},
       {"train data --activation prelo", "'prelu'"},
       {"train data --precision fp23", "'fp32'"},
-      {"train data --device gpu", "cuda"},
+      {"train data --device gpu", "'gpu'"},
       {"train data --threads 0", "--threads"},
       {"train data --out ''", "--out"},
       {"train data --model alexnet --size 40", "pool"},

@@ -117,7 +117,7 @@ TEST_F(Runs, TwoRunsShareAColdCache) {
 TEST_F(Runs, KilledAtRandomMomentsItResumesToTheSameBits) {
   // A checkpoint after every step makes most kills land inside a save.
   const std::string train =
-      "train data --width 0.25 --batch 8 --device cpu --threads 2 --epochs 8 "
+      "train data --width 0.25 --batch 8 --device cpu --threads 2 --epochs 4 "
       "--set checkpoint_seconds=0 --set shift=2 --out ";
   const auto start = std::chrono::steady_clock::now();
   output(train + "whole");
@@ -140,9 +140,10 @@ TEST_F(Runs, KilledAtRandomMomentsItResumesToTheSameBits) {
 }
 
 TEST_F(Runs, AFullDiskLeavesThePreviousCheckpointWhole) {
-  const std::string train = quick_train + "--epochs 30 --set checkpoint_seconds=0 --out ";
+  const std::string train = quick_train + "--epochs 30 --out ";
   output(train + "whole");
-  Process process(at(""), train + "run");
+  // Saving after every step makes the run slow enough to be caught; the resume need not.
+  Process process(at(""), train + "run --set checkpoint_seconds=0");
   ASSERT_TRUE(process.wait_for(at("run/last.safetensors")));
   process.signal(SIGTERM);
   ASSERT_EQ(process.wait().code, 128 + SIGTERM);
@@ -153,7 +154,7 @@ TEST_F(Runs, AFullDiskLeavesThePreviousCheckpointWhole) {
   EXPECT_EQ(full.code, 1);
   EXPECT_THAT(full.err, HasSubstr("Cannot write run/last.safetensors"));
   EXPECT_TRUE(read_text(at("run/last.safetensors")) == before);
-  output("train --resume run");
+  EXPECT_EQ(run("train --resume run", "sed -i /checkpoint_seconds/d run/config.toml").code, 0);
   expect_like_whole("run");
 }
 

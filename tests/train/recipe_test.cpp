@@ -96,7 +96,8 @@ TEST(Recipe, CifarsCropsTwentyFourOfThirtyTwo) {
 TEST(Recipe, TheDefaultRateFollowsTheBatchUnlessItIsGiven) {
   const double at_64 = settled("default", {"batch=64"}).lr;
   EXPECT_DOUBLE_EQ(settled("default", {"batch=16"}).lr, at_64 / 4);
-  EXPECT_DOUBLE_EQ(settled("default", {"batch=256"}).lr, at_64 * 2);
+  EXPECT_DOUBLE_EQ(settled("default", {"batch=100"}).lr, at_64 * 1.25);
+  EXPECT_DOUBLE_EQ(settled("default", {"batch=4096"}).lr, at_64 * 1.5);
   EXPECT_DOUBLE_EQ(settled("default", {"batch=512"}, {{224, 224}, 16, 2}).lr, at_64 / 4);
   EXPECT_EQ(settled("default", {"batch=16", "lr=0.5"}).lr, 0.5);
 }
