@@ -121,6 +121,17 @@ model::Graph wide_prelu() {
        relu, Conv{128, 2}, prelu, Conv{256, 2, 1, 1}, prelu, Spp{{7, 3, 2, 1}}, Fc{8}});
 }
 
+/// Channels that are multiples of 8 but not of a tile, and tails whose kernels take 8 at a time.
+model::Graph wide_odd_geometry() {
+  constexpr Lrn towers{.size = 5, .alpha = 0.1F, .beta = 0.6F, .groups = 2};
+  constexpr Pool average{PoolKind::average, 3, 2, true};
+  return network(
+      "wide odd geometry", 45, 39,
+      {Conv{48, 3, 1, 1}, prelu, towers, max_pool(3, 2, true), Conv{24, 2}, tanh, max_pool(2, 1),
+       Conv{72, 3, 2, 1, 3}, leaky, Conv{200, 1}, shared_prelu, Conv{16, 3, 1, 2}, prelu,
+       max_pool(3, 2, true), Conv{40, 3, 1, 1}, sigmoid, average, Spp{{2, 1}}, Fc{24}});
+}
+
 model::Graph only_dense() {
   return network("only fc", 9, 11, {Fc{333}, sigmoid, Fc{259}, shared_prelu, Fc{1}, Fc{6}});
 }
@@ -139,7 +150,7 @@ std::vector<Case> conformance_cases() {
   std::vector<Case> cases;
   for (const model::Graph& graph :
        {like_alexnet(), like_prelu_small(), like_vgg(), like_cifar_local(), odd_channels(),
-        odd_geometry(), odd_tails(), only_dense(), wide_lrn(), wide_prelu()}) {
+        odd_geometry(), odd_tails(), only_dense(), wide_lrn(), wide_prelu(), wide_odd_geometry()}) {
     const bool quick = cases.size() < 8;  // the four that stand for the presets
     cases.push_back({graph, training, quick ? 5 : 4, quick});
     cases.push_back({graph, inference, quick ? 5 : 1, quick});

@@ -1,0 +1,128 @@
+"""The comparisons with PyTorch. Each needs the machine to itself."""
+
+import itertools
+import os
+import statistics
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.gpu.host import Host, PartError, Process, Row, read_metrics
+
+# Network, batch, and the least ratio that is asked for.
+STEPS = (
+    ("alexnet", 128, 1.5),
+    ("alexnet", 1024, 1.5),
+    ("prelu-small", 128, 1.5),
+    ("prelu-small", 1024, 1.5),
+    ("prelu-a", 128, 1.2),
+    ("prelu-c", 128, 1.2),
+    ("vgg19", 128, 1.2),
+)
+STEP_SECONDS = 2
+BENCH_WARM_UP_SECONDS = 0.5  # at least this lies between `bench`'s first step and its result
+MOST_MEMORY = 0.7
+EPOCH_IMAGES = 25_600
+EPOCHS = 3
+
+
+def speed_row(work: str, ours: float, rival: float, least: float) -> Row:
+    ratio = ours / rival
+    return Row(work, f"{ours:,.0f}", f"{rival:,.0f}", f"{ratio:.2f}x", f"{least}x", ratio >= least)
+
+
+def start_rivals(host: Host) -> list[Process]:
+    """They compile side by side, and then wait for their turn on the GPU."""
+    return [
+        host.rival(
+            f"torch-{network}-{batch}",
+            *("steps", network, "--batch", batch, "--seconds", STEP_SECONDS, "--wait"),
+        )
+        for network, batch, _ in STEPS
+    ]
+
+
+def steps(host: Host, rivals: list[Process]) -> Iterator[Row]:
+    """Training steps on ready-made input, and the device memory that they take."""
+    for process in rivals:
+        process.wait_for_output()
+    for (network, batch, least), process in zip(STEPS, rivals, strict=True):
+        work = f"{network}, batch {batch}"
+        try:
+            rival = process.result()
+            # About as long a run as the rival's, since the GPU's clock falls as it warms.
+            count = round(least * STEP_SECONDS * rival["images_per_second"] / batch)
+            arguments = ("--batch", batch, "--steps", count, "--device", "cuda", "--json")
+            ours = host.ours(f"bench-{network}-{batch}", "bench", network, *arguments).result()
+        except PartError as error:
+            yield Row(work, str(error), passed=False)
+            continue
+        yield speed_row(
+            f"{work}: images/s", ours["images_per_second"], rival["images_per_second"], least
+        )
+        share = ours["peak_memory_mb"] / rival["peak_memory_mb"]
+        mine, theirs = (f"{side['peak_memory_mb']:,.0f}" for side in (ours, rival))
+        ratio, target = f"{share:.0%}", f"{MOST_MEMORY:.0%}"
+        yield Row(f"{work}: peak MB", mine, theirs, ratio, target, share <= MOST_MEMORY)
+
+
+def seconds_to_first_step(process: Process) -> float:
+    process.wait_for_output()
+    seconds = time.time() - process.started
+    process.finish()
+    return seconds
+
+
+def start(host: Host) -> Iterator[Row]:
+    """From the command to the end of AlexNet's first step, with empty caches and then full ones."""
+    cache = str(host.work / "start-cache")
+    for work in ("first", "later"):
+        process = host.ours(
+            f"start-{work}",
+            *("bench", "alexnet", "--batch", 128, "--steps", 1, "--device", "cuda", "--json"),
+            RECTIFIER_CACHE=cache,
+        )
+        ours = seconds_to_first_step(process) - BENCH_WARM_UP_SECONDS
+        process = host.rival(f"torch-start-{work}", "first-step", "alexnet", cache="start-compiled")
+        rival = seconds_to_first_step(process)
+        ratio = rival / ours
+        yield Row(
+            f"seconds to the first step, {work} use",
+            *(f"{ours:.1f}", f"{rival:.1f}", f"{ratio:.1f}x", "5x"),
+            passed=ratio >= 5,
+        )
+
+
+def multiply_photos(photos: Path, to: Path) -> None:
+    """Copies that differ after the picture's end, so that none counts as a duplicate."""
+    files = sorted(path for path in photos.glob("*/*") if path.is_file())
+    originals = [(path.parent.name, path.read_bytes()) for path in files[:1000]]
+    for split, count in (("train", EPOCH_IMAGES), ("val", len(originals))):
+        for number, (name, content) in zip(range(count), itertools.cycle(originals)):
+            folder = to / split / name
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / f"{number}.jpg").write_bytes(content + f"{split}{number}".encode())
+
+
+def epochs(host: Host) -> Iterator[Row]:
+    """AlexNet from a folder of JPEGs, against a DataLoader on all cores."""
+    data, run = host.work / "many-photos", host.work / "epochs"
+    multiply_photos(host.need_photos(), data)
+    arguments = ("--model", "alexnet", "--batch", 128, "--epochs", EPOCHS, "--device", "cuda")
+    process = host.ours("epochs", "train", data, *arguments, "--out", run)
+    process.finish()
+    our_seconds = time.time() - process.started
+    ours = [epoch["images_per_second"] for epoch in read_metrics(run)]
+
+    workers = len(os.sched_getaffinity(0))
+    arguments_ = ("--data", data / "train", "--epochs", EPOCHS, "--workers", workers)
+    process = host.rival("torch-epochs", "epochs", "alexnet", *arguments_)
+    rival = process.result()["images_per_second"]
+    rival_seconds = time.time() - process.started
+
+    later = (statistics.harmonic_mean(rates[1:]) for rates in (ours, rival))
+    yield speed_row("alexnet from JPEGs, after epoch 1: images/s", next(later), next(later), 4)
+    yield Row(
+        f"the whole command, {EPOCHS} epochs of {EPOCH_IMAGES:,}: seconds",
+        *(f"{our_seconds:.1f}", f"{rival_seconds:.1f}", f"{rival_seconds / our_seconds:.1f}x"),
+    )

@@ -1,0 +1,7 @@
+#include "backend/cuda/hopper/kernel.cuh"
+
+namespace rectifier::backend::cuda::hopper {
+
+template void launch_convolution<Pass::input_gradient>(const Queue&, size_t, int, const Arguments&);
+
+}  // namespace rectifier::backend::cuda::hopper

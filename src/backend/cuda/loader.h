@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "backend/cuda/module.h"
+
+namespace rectifier::backend::cuda {
+
+/// The CUDA module, or why there is none.
+struct Loaded {
+  const Module* module = nullptr;
+  std::string problem;      ///< the cause and the way out, without a full stop
+  bool gpu_is_here = true;  ///< false on a machine that simply has none
+};
+
+/// Looks for the driver, a GPU, the module and NVIDIA's libraries, once. On a machine without the
+/// driver, that is one failed search for a library.
+const Loaded& load_module();
+
+}  // namespace rectifier::backend::cuda
