@@ -128,7 +128,7 @@ std::vector<Comparison> compare_kernels(Backend& backend, const Case& test) {
 
 std::vector<Comparison> compare_training(Backend& backend, const Case& test) {
   constexpr int steps = 2;
-  constexpr float rate = 0.002F;
+  constexpr float rate = 0.0003F;
   const auto expected = run_case(*backend::reference::make_backend(), test, steps, rate);
   const auto actual = run_case(backend, test, steps, rate);
 

@@ -46,7 +46,8 @@ inline Numbers run_pass(backend::Backend& device, const ConvolutionData& data, i
   const std::vector<Sample> samples(data.images);
   kernel->run({addresses, scratch.get()}, {.samples = samples});
   const backend::TensorId result = writes(program.operations[0])[0];
-  return load_elements(addresses[result], program.type(result), program.elements(result, data.images));
+  return load_elements(addresses[result], program.type(result),
+                       program.elements(result, data.images));
 }
 
 inline Numbers rounded_to_bf16(Numbers values) {

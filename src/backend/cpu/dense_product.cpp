@@ -1,6 +1,7 @@
 #include "backend/cpu/dense_product.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/memory.h"
 
@@ -8,7 +9,7 @@ namespace rectifier::backend::cpu {
 namespace {
 
 // How much of a row of weights is fetched in one run. Memory is slow on runs under a kilobyte.
-constexpr int forward_span_blocks = 4;
+constexpr int forward_span_columns = 512;
 constexpr int gradient_range_columns = 256;
 constexpr int update_span_columns = 1024;
 
@@ -29,8 +30,8 @@ void for_each_in_stretches(const Machine& machine, const DenseShape& shape, int6
 DenseForward::DenseForward(const Machine& machine, DenseShape shape)
     : machine_(machine),
       shape_(shape),
-      blocks_(shape.inputs, max_depth, machine.products.lanes),
-      spans_(blocks_.count, forward_span_blocks),
+      blocks_(shape.inputs, max_depth * machine.products.depth_per_word, machine.products.lanes),
+      spans_(blocks_.count, forward_span_columns / blocks_.size),
       ranges_(shape.outputs, left_panel_rows, row_group),
       columns_(shape.batch <= machine.products.slab ? machine.padded(shape.batch)
                                                     : round_up(shape.batch, machine.products.slab)),
@@ -42,11 +43,15 @@ DenseForward::DenseForward(const Machine& machine, DenseShape shape)
                            divide_up(columns_, machine.products.slab))),
       staged_(scratch_.add(image_rows_.floats(), shape.threads)),
       weights_(scratch_.add(weight_panels_.floats(), shape.threads)),
-      sums_(scratch_.add(int64_t{ranges_.size} * columns_, shape.threads)),
+      sums_(scratch_.add(int64_t{ranges_.size} * std::max(columns_, machine.products.lanes *
+                                                                        machine.products.lanes / 4),
+                         shape.threads)),
       transposed_(scratch_.add(int64_t{ranges_.size} * columns_, shape.threads)) {}
 
 void DenseForward::run(Rows input, const float* weights, Rows output, int images,
                        void* scratch) const {
+  if (images <= machine_.products.lanes / 4)
+    return run_few(input, weights, output, images, scratch);
   const Parts slabs(images, machine_.products.slab, machine_.products.lanes);
   for_each_in_stretches(machine_, shape_, blocks_.count, [&](int64_t block, int worker) {
     pack_input(input, slabs, block, scratch, worker);
@@ -61,6 +66,40 @@ void DenseForward::run(Rows input, const float* weights, Rows output, int images
     machine_.pointwise.convert({{transposed, outputs}}, {output.at(0, ranges_.begin(range))},
                                {1, images, outputs});
   });
+}
+
+/// With so few images the vectors lie along the inputs instead.
+void DenseForward::run_few(Rows input, const float* weights, Rows output, int images,
+                           void* scratch) const {
+  const ProductRoutines& products = machine_.products;
+  const int64_t lanes = products.lanes;
+  const Panels inputs = Panels::of_rows(products, images, blocks_.size);
+  for (int block = 0; block < blocks_.count; ++block) {
+    products.pack_rows(input.at(0, blocks_.begin(block)), images, blocks_.length(block),
+                       inputs.at(inputs_.in(scratch), block), 1);
+  }
+  for_each_in_stretches(machine_, shape_, ranges_.count, [&](int64_t range, int worker) {
+    float* sums = sums_.in(scratch, worker);
+    const int outputs = ranges_.length(range);
+    for (int block = 0; block < blocks_.count; ++block) {
+      const Panel left = weight_panel(weights, range, block, scratch, worker);
+      for (int image = 0; image < images; ++image) {
+        products.multiply_vector(left, outputs, inputs.at(inputs_.in(scratch), block, image),
+                                 blocks_.length(block), sums + image * lanes * outputs, block > 0);
+      }
+    }
+    float* totals = transposed_.in(scratch, worker);
+    for (int i = 0; i < images * outputs; ++i, sums += lanes)
+      totals[i] = std::accumulate(sums, sums + lanes, 0.0F);
+    machine_.pointwise.convert({{totals, outputs}}, {output.at(0, ranges_.begin(range))},
+                               {1, images, outputs});
+  });
+}
+
+Panel DenseForward::weight_panel(const float* weights, int64_t range, int64_t block, void* scratch,
+                                 int worker) const {
+  if (packed_valid_) return weight_panels_.at(packed(), range * blocks_.count + block);
+  return pack_weights(weights, range, block, weights_.in(scratch, worker), 0);
 }
 
 void DenseForward::pack_input(Rows input, const Parts& slabs, int64_t block, void* scratch,
@@ -113,9 +152,7 @@ void DenseForward::multiply_span(const float* weights, const Parts& slabs, int64
 
   for (int64_t block = spans_.begin(span); block < spans_.begin(span) + spans_.length(span);
        ++block) {
-    const Panel left = packed_valid_
-                           ? weight_panels_.at(packed(), range * blocks_.count + block)
-                           : pack_weights(weights, range, block, weights_.in(scratch, worker), 0);
+    const Panel left = weight_panel(weights, range, block, scratch, worker);
     for (int slab = 0; slab < slabs.count; ++slab) {
       products.multiply(left, ranges_.length(range),
                         input_panels_.at(inputs_.in(scratch), block * slabs.count + slab),

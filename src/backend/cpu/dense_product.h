@@ -40,6 +40,9 @@ class DenseForward {
                      int64_t panel) const;
   void multiply_span(const float* weights, const Parts& slabs, int64_t piece, void* scratch,
                      int worker) const;
+  void run_few(Rows input, const float* weights, Rows output, int images, void* scratch) const;
+  Panel weight_panel(const float* weights, int64_t range, int64_t block, void* scratch,
+                     int worker) const;
   float* packed() const { return reinterpret_cast<float*>(packed_.get()); }
 
   const Machine& machine_;

@@ -56,16 +56,9 @@ void TileWriter::prefetch(const Frame& frame, TilePlace at, int channel, int cha
   if (tail_ != nullptr && tail_->tail.pool) return;
   const Extent held = extent(at, channels);
   for (const TensorId tensor : {target_, sums_ ? tail_gradient_->saved : no_tensor}) {
-    if (tensor == no_tensor) continue;
     const Rows corner = area(frame, tensor, at, channel).pixels;
-    const int64_t bytes = channels * corner.element_bytes();
-    const int64_t pixel_bytes = corner.stride * corner.element_bytes();
-    for (int64_t y = 0; y < held.rows; ++y) {
-      for (int64_t x = 0; x < held.columns; ++x) {
-        const std::byte* pixel = corner.data + (y * shape_.width + x) * pixel_bytes;
-        for (int64_t byte = 0; byte < bytes; byte += 64) __builtin_prefetch(pixel + byte, 0, 2);
-      }
-    }
+    for (int64_t y = 0; y < held.rows; ++y)
+      corner.at(y * shape_.width).prefetch(held.columns, channels);
   }
 }
 

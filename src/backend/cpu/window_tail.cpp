@@ -1,6 +1,7 @@
 // Tails with LRN or pooling, both ways. Each row of a map passes through all stages as f32 while it
 // is in the cache, so memory is read once and written once.
 #include <algorithm>
+#include <initializer_list>
 #include <vector>
 
 #include "backend/cpu/kernels.h"
@@ -8,6 +9,9 @@
 
 namespace rectifier::backend::cpu {
 namespace {
+
+// A row goes through the stages in runs of about this many elements, which stay in L1.
+constexpr int run_floats = 1536;
 
 /// What both directions share: bands of rows as tasks, and LRN's buffers.
 class WindowTail : public Kernel {
@@ -24,13 +28,13 @@ class WindowTail : public Kernel {
         bands_(rows, divide_up(rows, divide_up(machine.wanted_tasks(), program.batch))),
         stride_(machine.padded(tail.input.channels)),
         row_floats_(stride_ * tail.input.width),
-        input_row_{1, tail.input.width, tail.input.channels},
+        run_pixels_(std::clamp(run_floats / tail.input.channels, 1, tail.input.width)),
         values_(machine, tail) {
     if (!tail.lrn) return;
     const int margin = machine.padded(tail.lrn->size / 2);
     group_stride_ = machine.padded(tail.input.channels / tail.lrn->groups + tail.lrn->size / 2);
     lrn_margin_ = margin;
-    lrn_floats_ = margin + group_stride_ * tail.lrn->groups * tail.input.width + margin;
+    lrn_floats_ = margin + group_stride_ * tail.lrn->groups * run_pixels_ + margin;
     lrn_work_ = scratch_.add(2 * lrn_floats_, machine.threads());
   }
 
@@ -39,7 +43,6 @@ class WindowTail : public Kernel {
     float* work = lrn_work_.in(frame.scratch, worker);
     std::fill_n(work, 2 * lrn_floats_, 0.0F);
     return {*tail_.lrn,
-            tail_.input.width,
             tail_.input.channels,
             stride_,
             {work + lrn_margin_, work + lrn_floats_ + lrn_margin_},
@@ -50,6 +53,17 @@ class WindowTail : public Kernel {
   Rows row_of(const Frame& frame, TensorId tensor, const Shape& shape, int64_t image, int y) const {
     return rows_of(program_, frame, tensor, shape.channels)
         .at((image * shape.height + y) * shape.width);
+  }
+
+  /// Calls `visit(first pixel, extent)` for each run of a row, while it fetches the next run of
+  /// `streamed`. The hardware would not, as a run is walked a vector of channels at a time.
+  template <class Visit>
+  void for_each_run(std::initializer_list<Rows> streamed, const Visit& visit) const {
+    for (int x = 0; x < tail_.input.width; x += run_pixels_) {
+      const int pixels = std::min(run_pixels_, tail_.input.width - x);
+      for (const Rows& row : streamed) row.at(x + pixels).prefetch(run_pixels_, row.stride);
+      visit(x, Extent{1, pixels, tail_.input.channels});
+    }
   }
 
   uint8_t* winners_row(const Frame& frame, TensorId tensor, int64_t image, int y) const {
@@ -65,7 +79,7 @@ class WindowTail : public Kernel {
   Parts bands_;
   int64_t stride_;  ///< between the pixels of a row buffer
   int64_t row_floats_;
-  Extent input_row_;
+  int run_pixels_;
   UnitValues values_;
   ScratchPlan scratch_;
 
@@ -104,9 +118,12 @@ class Forward final : public WindowTail {
         float* buffer = ring_.in(frame.scratch, worker) + row % ring_rows_ * row_floats_;
         rows[row - top] = buffer;
         if (row < prepared) continue;
-        machine_.pointwise.activate({row_of(frame, op_.input, tail_.input, image, row)},
-                                    {{buffer, stride_}}, input_row_, unit);
-        if (tail_.lrn) machine_.windows.lrn(lrn, buffer);
+        const Rows input = row_of(frame, op_.input, tail_.input, image, row);
+        for_each_run({input}, [&](int x, Extent run) {
+          float* values = buffer + x * stride_;
+          machine_.pointwise.activate({input.at(x)}, {{values, stride_}}, run, unit);
+          if (tail_.lrn) machine_.windows.lrn(lrn, run.columns, values);
+        });
       }
       prepared = bottom;
       machine_.windows.pool({.pool = pool_,
@@ -182,23 +199,30 @@ class Backward final : public WindowTail {
                                .channels = tail_.input.channels});
     }
 
-    UnitGradient maps{.gradient = {{spread, stride_}},
+    const Rows result = row_of(at.frame, op_.input_gradient, tail_.input, at.image, y);
+    const Rows input = from_input_ ? row_of(at.frame, op_.saved, tail_.input, at.image, y) : Rows();
+    for_each_run({input, result}, [&](int x, Extent run) {
+      finish_run(at, run, spread + x * stride_, input.at(x), result.at(x));
+    });
+  }
+
+  /// From the gradient at the pool's input to that at the tail's.
+  void finish_run(const Row& at, Extent run, float* gradient, Rows input, Rows result) const {
+    UnitGradient maps{.gradient = {{gradient, stride_}},
+                      .saved = {input},
                       .saved_is_input = true,
-                      .result = {row_of(at.frame, op_.input_gradient, tail_.input, at.image, y)}};
+                      .result = {result}};
     if (!from_input_) {
-      if (op_.input_gradient != no_tensor) {
-        machine_.pointwise.convert(maps.gradient, maps.result, input_row_);
-      }
+      if (result.data != nullptr) machine_.pointwise.convert(maps.gradient, maps.result, run);
       return;
     }
-    maps.saved = {row_of(at.frame, op_.saved, tail_.input, at.image, y)};
     if (tail_.lrn) {
       float* activated = second_.in(at.frame.scratch, at.worker);
-      machine_.pointwise.activate(maps.saved, {{activated, stride_}}, input_row_, at.unit);
-      machine_.windows.lrn_gradient(at.lrn, activated, spread);
+      machine_.pointwise.activate(maps.saved, {{activated, stride_}}, run, at.unit);
+      machine_.windows.lrn_gradient(at.lrn, run.columns, activated, gradient);
     }
     sums_.attach(maps, at.frame, at.task);
-    machine_.pointwise.activation_gradient(maps, input_row_, at.unit);
+    machine_.pointwise.activation_gradient(maps, run, at.unit);
   }
 
   /// A saved output holds only the winners, so there the activation's gradient comes first.

@@ -25,6 +25,14 @@ KernelPointer make_winograd_weight_gradient(const Machine& machine, const Progra
 
 std::string winograd_name(const Machine& machine, const TileRoutines& tile);
 
+/// The deepest block of the summed axis. The error of int16 grows with the root of the depth, and
+/// doubles with each further point, so this holds it within 1.5 times that of direct bf16.
+inline int deepest_block(const Machine& machine, const TileRoutines& tile, Pass pass) {
+  if (machine.products.depth_per_word == 1) return max_depth;
+  const int depth = tile.side() == max_tile_side ? max_depth : 2 * max_depth;
+  return pass == Pass::weight_gradient ? depth / 2 : depth;
+}
+
 /// A tile's corner in the output.
 struct TilePlace {
   int64_t image;
@@ -80,7 +88,8 @@ inline Patch patch_at(Rows maps, const Shape& shape, TilePlace at, TilePlace nex
 /// scale of a column is known only once the whole block has been transformed.
 class ColumnStage {
  public:
-  ColumnStage(const Machine& machine, const TileRoutines& tile, int depth, int columns, ScratchPlan& scratch)
+  ColumnStage(const Machine& machine, const TileRoutines& tile, int depth, int columns,
+              ScratchPlan& scratch)
       : products_(machine.products),
         points_(tile.points()),
         point_stride_(spread_stride(int64_t{depth} * columns)),
@@ -91,7 +100,8 @@ class ColumnStage {
   void run(Expand expand, int columns, int depth, void* scratch, int worker, NextPatch next_patch,
            const PanelOf& panel) const {
     float* buffer = buffer_.in(scratch, worker);
-    const int width = round_up(columns, products_.lanes);  // the transform fills the rest with zeros
+    const int width =
+        round_up(columns, products_.lanes);  // the transform fills the rest with zeros
     for (int64_t step = 0; step < depth; ++step) {
       expand(next_patch(), columns, buffer + step * width, point_stride_);
     }
@@ -102,6 +112,7 @@ class ColumnStage {
 
  private:
   const ProductRoutines& products_;
+
   int points_;
   int64_t point_stride_;
   ScratchPlan::Slot buffer_;

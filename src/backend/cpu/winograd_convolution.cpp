@@ -9,13 +9,11 @@
 namespace rectifier::backend::cpu {
 namespace {
 
-
-
 /// A batch of tiles reads all the filters once. While those fit L2 a small batch keeps the tiles
 /// there too; otherwise the batch must be large enough to hide the filters' journey from memory.
 int wanted_batch_tiles(int64_t filter_bytes) {
   return filter_bytes <= (int64_t{tune("SMALLU", 512)} << 10) ? tune("TS", 24)
-         : filter_bytes <= (int64_t{8} << 20)                 ? tune("TM", 48)
+         : filter_bytes <= (int64_t{8} << 20)                 ? tune("TM", 72)
                                                               : tune("TL", 96);
 }
 
@@ -158,7 +156,7 @@ class WinogradConvolution final : public Kernel {
 
     const auto channel = static_cast<int>(tiles.group * slabs_.total + slabs_.begin(slab));
     const int channels = slabs_.length(slab);
-    alignas(64) float pixels[max_tile_side * max_tile_side * 64];
+    alignas(64) float pixels[max_tile_side * max_tile_side * max_slab];
     TilePlace at = grid_.place(tiles.first);
     for (int index = 0; index < tiles.count; ++index) {
       const TilePlace next = grid_.after(at);
@@ -217,7 +215,10 @@ class WinogradConvolution final : public Kernel {
 
 }  // namespace
 
-int tune(const char* name, int value) { const char* s = std::getenv(name); return s ? std::atoi(s) : value; }
+int tune(const char* name, int value) {
+  const char* s = std::getenv(name);
+  return s ? std::atoi(s) : value;
+}
 std::string winograd_name(const Machine& machine, const TileRoutines& tile) {
   return fmt::format("Winograd F({},{}), {}", tile.outputs, tile.taps, machine.arithmetic());
 }

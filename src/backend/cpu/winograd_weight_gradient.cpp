@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdlib>
 #include <utility>
 
 #include "backend/cpu/winograd.h"
@@ -7,11 +6,12 @@
 namespace rectifier::backend::cpu {
 namespace {
 
-
-
-/// Here the summed axis is the tiles. They come a round at a time: first the threads transform and
-/// pack the round's inputs and output gradients, then each task multiplies a patch of filters x
-/// channels at every point, transforms it back and adds it to the gradient.
+/// Here the summed axis is the tiles. They come a round at a time: first the round's inputs and
+/// output gradients are transformed and packed, then each patch of filters x channels is multiplied
+/// at every point, transformed back and added to the gradient.
+///
+/// Where there are tiles enough, each thread takes its own share of them into its own sum, so that
+/// nothing passes between cores' caches. Otherwise the threads work on each round together.
 class WinogradWeightGradient final : public Kernel {
  public:
   WinogradWeightGradient(const Machine& machine, const Program& program, const ProductPass& op,
@@ -22,20 +22,23 @@ class WinogradWeightGradient final : public Kernel {
         tile_(tile),
         groups_(op.product.groups),
         grid_(op.product.output, tile.outputs),
-        depth_(choose_depth()),
-        inputs_(operand(op.product.input, machine.products.slab)),
-        gradients_(operand(op.product.output, tune("LR", left_panel_rows))),
-        patches_(int64_t{groups_} * inputs_.parts.count * gradients_.parts.count),
-        shares_(static_cast<int>(std::min(divide_up<int64_t>(machine.wanted_tasks(), patches_),
-                                          block_count(program.batch)))),
+        channels_(op.product.input.channels / groups_, machine.products.slab,
+                  machine.products.lanes),
+        filters_(op.product.output.channels / groups_, left_panel_rows, machine.products.lanes),
+        shares_(choose_shares()),
+        blocks_(share_tiles(program.batch),
+                tune("WD", deepest_block(machine, tile, Pass::weight_gradient)), 2),
+        inputs_{channels_, Panels::of_columns(machine.products, channels_.size, blocks_.size)},
+        gradients_{filters_, Panels::of_columns(machine.products, filters_.size, blocks_.size)},
         round_blocks_(choose_round_blocks()),
-        stage_columns_(tune("SV", 2) * machine.products.lanes),
- stage_(machine, tile, depth_, stage_columns_, scratch_),
-        row_stride_(spread_stride(int64_t{tile.points()} * inputs_.parts.size)),
-        products_(scratch_.add(gradients_.parts.size * row_stride_, machine.threads())),
-        other_shares_(scratch_.add(op.product.weight_count(), shares_ - 1)) {
+        stage_columns_(tune("SV", 32)),
+        stage_(machine, tile, blocks_.size, stage_columns_, scratch_),
+        row_stride_(spread_stride(int64_t{tile.points()} * channels_.size)),
+        products_(scratch_.add(filters_.size * row_stride_, machine.threads())),
+        other_sums_(scratch_.add(op.product.weight_count(), std::max(shares_ - 1, 0))) {
     for (Operand* packed : {&inputs_, &gradients_}) {
-      packed->memory = scratch_.add(block_floats(*packed) * round_blocks_);
+      packed->memory =
+          scratch_.add(block_floats(*packed) * round_blocks_, together() ? 1 : machine.threads());
     }
   }
 
@@ -43,95 +46,117 @@ class WinogradWeightGradient final : public Kernel {
   size_t scratch_bytes() const override { return scratch_.bytes(); }
 
   void run(const Frame& frame, const Batch& batch) override {
-    const int64_t blocks = block_count(batch.size());
-    const auto shares = static_cast<int>(std::min<int64_t>(shares_, blocks));
-    for (int64_t first = 0; first < blocks; first += round_blocks_) {
-      const Round round{frame, grid_.count(batch.size()), first,
-                        std::min<int64_t>(round_blocks_, blocks - first)};
-      const int64_t parts = int64_t{groups_} * (inputs_.parts.count + gradients_.parts.count);
-      machine_.pool.parallel_for(round.blocks * parts, [&](int64_t task, int worker) {
-        transform(round, task / parts, task % parts, worker);
-      });
-      machine_.pool.parallel_for(patches_ * shares, [&](int64_t task, int worker) {
-        const int64_t share = task / patches_;
-        const int64_t begin = round.blocks * share / shares;
-        const int64_t end = round.blocks * (share + 1) / shares;
-        if (begin < end) add_patch(round, task % patches_, share, begin, end, worker);
-      });
+    const int64_t tiles = grid_.count(batch.size());
+    if (together()) {
+      for (int group = 0; group < groups_; ++group) run_share({frame, group, 0, 0, 0, tiles});
+      return;
     }
-    add_shares(frame, shares);
+    const int64_t each = share_tiles(batch.size());
+    const int64_t shares = divide_up(tiles, each);
+    machine_.pool.parallel_for(shares * groups_, [&](int64_t task, int worker) {
+      const int64_t share = task / groups_;
+      run_share({frame, task % groups_, share, worker, share * each,
+                 std::min(tiles, (share + 1) * each)});
+    });
+    add_sums(frame, shares);
   }
 
  private:
-  /// The inputs or the output gradients of a round. Panels go by group, part, point and block.
+  /// The inputs or the output gradients of a round. Panels go by part, point and block.
   struct Operand {
-    Parts parts;  ///< of one group's channels
-    
+    Parts parts;
     Panels panels;
     ScratchPlan::Slot memory;
   };
 
+  /// The tiles [begin, end) of one group.
   struct Round {
     const Frame& frame;
-    int64_t tiles;
-    int64_t first_block;
-    int64_t blocks;
+    int64_t group;
+    int64_t share;
+    int owner;  ///< of the operands' memory
+    int64_t begin;
+    int64_t end;
+    bool first = true;
   };
 
-  int choose_depth() const {
+  /// 0 if the threads work together.
+  int choose_shares() const {
     const int64_t tiles = grid_.count(program_.batch);
-    return static_cast<int>(
-        round_up<int64_t>(divide_up(tiles, divide_up<int64_t>(tiles, tile_.side() == max_tile_side && machine_.products.depth_per_word == 2 ? max_depth / 2 : tune("WD", max_depth))), 2));
+    const int least = divide_up(machine_.threads(), groups_);
+    // A share must be deep enough to pay for its own sum.
+    const int64_t deep =
+        channels_.total + filters_.total <= tune("PC", 640) ? max_depth : 8 * max_depth;
+    if (tiles >= least * deep) {
+      return least * static_cast<int>(std::clamp<int64_t>(tiles / least / (4 * deep), 1, 4));
+    }
+    const bool few_patches = channels_.count * filters_.count < machine_.threads();
+    return few_patches ? static_cast<int>(std::clamp<int64_t>(tiles / 32, 1, least)) : 0;
   }
 
-  Operand operand(const Shape& shape, int most) const {
-    const Parts parts(shape.channels / groups_, most, machine_.products.lanes);
-    return {parts,
-            Panels::of_columns(machine_.products, parts.size, depth_)};
+  bool together() const { return shares_ == 0; }
+  int share_tiles(int images) const {
+    return static_cast<int>(divide_up<int64_t>(grid_.count(images), std::max(shares_, 1)));
   }
-
-  int64_t block_count(int images) const { return divide_up<int64_t>(grid_.count(images), depth_); }
   int64_t block_floats(const Operand& packed) const {
-    return packed.panels.floats() * groups_ * packed.parts.count * tile_.points();
+    return packed.panels.floats() * packed.parts.count * tile_.points();
   }
 
-  /// A round should fit L3, but must be deep enough to pay for transforming its products back.
+  /// A round should stay in the cache, but be deep enough to pay for transforming it back.
   int choose_round_blocks() const {
     const int64_t in_cache =
-        (int64_t{tune("RB", 8)} << 18) / (block_floats(inputs_) + block_floats(gradients_));
-    const int64_t least = shares_ == 1 ? tune("RM", 4) : int64_t{2} * shares_;
-    const int64_t blocks = block_count(program_.batch);
-    const int64_t rounds = std::max<int64_t>(1, blocks / std::max(in_cache, least));
-    return static_cast<int>(round_up<int64_t>(divide_up(blocks, rounds), shares_));
+        (int64_t{tune("RB", 4)} << 18) / (block_floats(inputs_) + block_floats(gradients_));
+    const int least = divide_up(tune("RM", 2) * std::min(channels_.total, 256), blocks_.size);
+    return Parts(blocks_.count, std::max(static_cast<int>(in_cache), least)).size;
   }
 
+  int64_t block_count(const Round& round) const {
+    return divide_up<int64_t>(round.end - round.begin, blocks_.size);
+  }
   int block_depth(const Round& round, int64_t block) const {
     return static_cast<int>(
-        std::min<int64_t>(depth_, round.tiles - (round.first_block + block) * depth_));
+        std::min<int64_t>(blocks_.size, round.end - round.begin - block * blocks_.size));
   }
 
   Panel panel(const Operand& packed, const Round& round, int64_t part, int64_t point, int64_t block,
               int64_t column = 0) const {
-    return packed.panels.at(packed.memory.in(round.frame.scratch),
-                            (part * tile_.points() + point) * round.blocks + block, column);
+    return packed.panels.at(packed.memory.in(round.frame.scratch, round.owner),
+                            (part * tile_.points() + point) * round_blocks_ + block, column);
+  }
+
+  /// Within a task, these loops run on that task's thread.
+  void run_share(Round round) const {
+    const int64_t parts = channels_.count + filters_.count;
+    for (const int64_t end = round.end; round.begin < end;
+         round.begin = round.end, round.first = false) {
+      round.end = std::min(end, round.begin + int64_t{round_blocks_} * blocks_.size);
+      machine_.pool.parallel_for(block_count(round) * parts, [&](int64_t task, int worker) {
+        transform(round, task / parts, task % parts, worker);
+      });
+      machine_.pool.parallel_for(
+          int64_t{channels_.count} * filters_.count, [&](int64_t patch, int worker) {
+            float* products = products_.in(round.frame.scratch, worker);
+            multiply(round, patch % filters_.count, patch / filters_.count, products);
+            add_patch(round, patch % filters_.count, patch / filters_.count, products);
+          });
+    }
   }
 
   /// One part of the channels over one block of tiles. The inputs' parts are counted first.
   void transform(const Round& round, int64_t block, int64_t part, int worker) const {
-    const bool input = part < int64_t{groups_} * inputs_.parts.count;
-    if (!input) part -= int64_t{groups_} * inputs_.parts.count;
+    const bool input = part < channels_.count;
+    if (!input) part -= channels_.count;
     const Operand& packed = input ? inputs_ : gradients_;
-    const Parts& parts = packed.parts;
     const Shape& shape = input ? op_.product.input : op_.product.output;
     const Rows maps = rows_of(program_, round.frame, input ? op_.input : op_.output, shape.channels)
-                          .at(0, part / parts.count * parts.total + parts.begin(part % parts.count));
-    const int channels = parts.length(part % parts.count);
+                          .at(0, round.group * packed.parts.total + packed.parts.begin(part));
+    const int channels = packed.parts.length(part);
     const int pad = input ? op_.product.pad : 0;
     const int side = input ? tile_.side() : tile_.outputs;
 
     for (int channel = 0; channel < channels; channel += stage_columns_) {
       const Rows some = maps.at(0, channel);
-      TilePlace next = grid_.place((round.first_block + block) * depth_);
+      TilePlace next = grid_.place(round.begin + block * blocks_.size);
       stage_.run(
           input ? tile_.input : tile_.output_gradient, std::min(stage_columns_, channels - channel),
           block_depth(round, block), round.frame.scratch, worker,
@@ -143,49 +168,43 @@ class WinogradWeightGradient final : public Kernel {
     }
   }
 
-  void add_patch(const Round& round, int64_t patch, int64_t share, int64_t begin, int64_t end,
-                 int worker) const {
+  /// products[filter of the range][point][channel of the slab]
+  void multiply(const Round& round, int64_t range, int64_t slab, float* products) const {
     const ProductRoutines& routines = machine_.products;
-    const int64_t range = patch % gradients_.parts.count;
-    const int64_t input_part = patch / gradients_.parts.count;
-    const int64_t group = input_part / inputs_.parts.count;
-    const int64_t slab = input_part % inputs_.parts.count;
-    const int64_t gradient_part = group * gradients_.parts.count + range;
-    const int filters = gradients_.parts.length(range);
-    const int channels = inputs_.parts.length(slab);
-
-    float* products = products_.in(round.frame.scratch, worker);
+    const int64_t blocks = block_count(round);
     for (int64_t point = 0; point < tile_.points(); ++point) {
-      for (int64_t block = begin; block < end; ++block) {
-        const int64_t next_point = block + 1 < end ? point : (point + 1) % tile_.points();
-        const int64_t next_block = block + 1 < end ? block + 1 : begin;
+      for (int64_t block = 0; block < blocks; ++block) {
+        const int64_t next_point = block + 1 < blocks ? point : (point + 1) % tile_.points();
+        const int64_t next_block = block + 1 < blocks ? block + 1 : 0;
         Prefetcher prefetcher;
-        prefetcher.add(panel(inputs_, round, input_part, next_point, next_block).words,
+        prefetcher.add(panel(inputs_, round, slab, next_point, next_block).words,
                        inputs_.panels.bytes());
-        prefetcher.add(panel(gradients_, round, gradient_part, next_point, next_block).words,
+        prefetcher.add(panel(gradients_, round, range, next_point, next_block).words,
                        gradients_.panels.bytes());
-        prefetcher.spread_over(routines.ticks(filters, block_depth(round, block)));
-        routines.multiply(panel(gradients_, round, gradient_part, point, block), filters,
-                          panel(inputs_, round, input_part, point, block), channels,
-                          block_depth(round, block), products + point * inputs_.parts.size,
-                          row_stride_, block > begin, prefetcher);
+        prefetcher.spread_over(routines.ticks(filters_.length(range), block_depth(round, block)));
+        routines.multiply(panel(gradients_, round, range, point, block), filters_.length(range),
+                          panel(inputs_, round, slab, point, block), channels_.length(slab),
+                          block_depth(round, block), products + point * channels_.size, row_stride_,
+                          block > 0, prefetcher);
       }
     }
+  }
 
+  void add_patch(const Round& round, int64_t range, int64_t slab, const float* products) const {
+    const int channels = channels_.length(slab);
     const int64_t taps = int64_t{tile_.taps} * tile_.taps;
-    const int64_t stride = inputs_.parts.total;
-    float* gradient =
-        share_of(round.frame, share) + inputs_.parts.begin(slab) +
-        (group * gradients_.parts.total + gradients_.parts.begin(range)) * taps * stride;
-    alignas(64) float filter[max_tile_side * max_tile_side * 64];
-    for (int64_t row = 0; row < filters; ++row) {
-      tile_.filter_gradient(products + row * row_stride_, inputs_.parts.size, channels, filter,
-                            inputs_.parts.size);
+    const int64_t stride = channels_.total;
+    float* gradient = sum_of(round.frame, round.share) + channels_.begin(slab) +
+                      (round.group * filters_.total + filters_.begin(range)) * taps * stride;
+    alignas(64) float filter[max_tile_side * max_tile_side * max_slab];
+    for (int64_t row = 0; row < filters_.length(range); ++row) {
+      tile_.filter_gradient(products + row * row_stride_, channels_.size, channels, filter,
+                            channels_.size);
       for (int64_t tap = 0; tap < taps; ++tap, gradient += stride) {
-        const float* addend = filter + tap * inputs_.parts.size;
+        const float* addend = filter + tap * channels_.size;
         for (int c = 0; c < channels; c += line_floats)
           __builtin_prefetch(gradient + taps * stride + c);
-        if (round.first_block == 0) {
+        if (round.first) {
           std::copy_n(addend, channels, gradient);
         } else {
           for (int c = 0; c < channels; ++c) gradient[c] += addend[c];
@@ -194,18 +213,18 @@ class WinogradWeightGradient final : public Kernel {
     }
   }
 
-  float* share_of(const Frame& frame, int64_t share) const {
-    return share == 0 ? frame.at<float>(op_.weights) : other_shares_.in(frame.scratch, share - 1);
+  float* sum_of(const Frame& frame, int64_t share) const {
+    return share == 0 ? frame.at<float>(op_.weights) : other_sums_.in(frame.scratch, share - 1);
   }
 
-  void add_shares(const Frame& frame, int shares) const {
-    if (shares == 1) return;
-    const int64_t fan_in = op_.product.fan_in();
-    machine_.pool.parallel_for(op_.product.output.channels, [&](int64_t filter, int /*worker*/) {
-      float* sum = share_of(frame, 0) + filter * fan_in;
+  void add_sums(const Frame& frame, int64_t shares) const {
+    const Parts pieces(static_cast<int>(op_.product.weight_count()), 1 << 14);
+    machine_.pool.parallel_for(pieces.count, [&](int64_t piece, int /*worker*/) {
+      float* sum = sum_of(frame, 0) + pieces.begin(piece);
+      const int count = pieces.length(piece);
       for (int share = 1; share < shares; ++share) {
-        const float* addend = share_of(frame, share) + filter * fan_in;
-        for (int64_t i = 0; i < fan_in; ++i) sum[i] += addend[i];
+        const float* addend = sum_of(frame, share) + pieces.begin(piece);
+        for (int i = 0; i < count; ++i) sum[i] += addend[i];
       }
     });
   }
@@ -216,18 +235,19 @@ class WinogradWeightGradient final : public Kernel {
   const TileRoutines& tile_;
   int groups_;
   TileGrid grid_;
-  int depth_;  ///< tiles in a block
+  Parts channels_;  ///< one group's, in slabs
+  Parts filters_;   ///< one group's, in ranges
+  int shares_;
+  Parts blocks_;  ///< of one share's tiles
   Operand inputs_;
   Operand gradients_;
-  int64_t patches_;
-  int shares_;  ///< with few patches, each round's blocks are divided into this many sums
   int round_blocks_;
-  ScratchPlan scratch_;
   int stage_columns_;
+  ScratchPlan scratch_;
   ColumnStage stage_;
   int64_t row_stride_;
   ScratchPlan::Slot products_;
-  ScratchPlan::Slot other_shares_;
+  ScratchPlan::Slot other_sums_;
 };
 
 }  // namespace

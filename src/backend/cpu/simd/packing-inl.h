@@ -52,7 +52,8 @@ HWY_INLINE Integers quantise(Vector value, Vector factor) {
 /// The sums of the squares of `size` rows from `first` on, each in lanes / size neighbouring lanes.
 /// Adding neighbours as the halves are joined takes a third of the work of reducing each row alone.
 template <int size, bool scaled, class T>
-HWY_INLINE Vector row_squares(const T* source, int64_t stride, int first, int rows, int depth, const float* by) {
+HWY_INLINE Vector row_squares(const T* source, int64_t stride, int first, int rows, int depth,
+                              const float* by) {
   if (first >= rows) return splat(1);
   if constexpr (size == 1) {
     Vector sum = hn::Zero(floats);
@@ -64,7 +65,8 @@ HWY_INLINE Vector row_squares(const T* source, int64_t stride, int first, int ro
     return sum;
   } else {
     const Vector low = row_squares<size / 2, scaled>(source, stride, first, rows, depth, by);
-    const Vector high = row_squares<size / 2, scaled>(source, stride, first + size / 2, rows, depth, by);
+    const Vector high =
+        row_squares<size / 2, scaled>(source, stride, first + size / 2, rows, depth, by);
     return hn::Add(hn::ConcatEven(floats, high, low), hn::ConcatOdd(floats, high, low));
   }
 }
@@ -86,7 +88,8 @@ HWY_INLINE void quantise_row(const T* row, int depth, Vector factor, int16_t* to
 
 /// Finds the scales of many rows before it uses any, so that the divisions overlap.
 template <class T>
-void pack_rows_int16(const T* source, int64_t stride, int count, int depth, Panel to, int64_t scale_stride) {
+void pack_rows_int16(const T* source, int64_t stride, int count, int depth, Panel to,
+                     int64_t scale_stride) {
   constexpr int most_rows = 64;
   HWY_ALIGN float factors[most_rows];
   HWY_ALIGN float scales[most_rows];
@@ -94,7 +97,8 @@ void pack_rows_int16(const T* source, int64_t stride, int count, int depth, Pane
     const int rows = std::min(count, most_rows);
     for (int first = 0; first < rows; first += lanes) {
       const Scaling scaling = find_scaling(
-          row_squares<lanes, false>(source, stride, first, rows, depth, nullptr), [&](Vector by) HWY_ATTR {
+          row_squares<lanes, false>(source, stride, first, rows, depth, nullptr),
+          [&](Vector by) HWY_ATTR {
             store(by, factors + first);
             return row_squares<lanes, true>(source, stride, first, rows, depth, factors);
           });
@@ -135,8 +139,7 @@ void pack_columns_int16(const T* source, int64_t stride, int count, int depth, P
     const int width = count - first;
     const auto squares = [&](Vector by)
                              HWY_ATTR { return column_squares(column, stride, width, depth, by); };
-    // The panel is usually far out of the cache; it arrives while the squares are summed.
-    for (int step = 0; 2 * step < depth; ++step) __builtin_prefetch(to.words + first + step * to.step_stride, 1);
+
     const auto [factor, scale] = find_scaling(squares(splat(1)), squares);
     store(scale, to.scales + first);
     Word* word = to.words + first;

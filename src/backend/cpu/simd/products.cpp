@@ -139,9 +139,30 @@ void multiply(Panel left, int rows, Panel right, int columns, int depth, float* 
 }
 
 template <bool int16>
+void multiply_vector(Panel left, int rows, Panel right, int depth, float* out, bool accumulate) {
+  using Arithmetic = std::conditional_t<int16, PairSum, FloatSum>;
+  constexpr int ahead = 1024;  // words; rows and panels follow each other in memory
+  const int steps = int16 ? (depth + 1) / 2 : depth;
+  for (int row = 0; row < rows; ++row, left.words += left.index_stride, out += lanes) {
+    auto sum = Arithmetic::zero();
+    for (int k = 0; k < steps; k += lanes) {
+      __builtin_prefetch(left.words + k + ahead);
+      sum = Arithmetic::add(sum, load(left.words + k, steps - k), load(right.words + k, steps - k));
+    }
+    const Vector before = accumulate ? load(out) : hn::Zero(floats);
+    if constexpr (int16) {
+      store(hn::MulAdd(hn::ConvertTo(floats, sum), splat(left.scales[row] * *right.scales), before),
+            out);
+    } else {
+      store(hn::Add(sum, before), out);
+    }
+  }
+}
+
+template <bool int16>
 constexpr ProductRoutines routines{
-    lanes,          slab_vectors * lanes, int16 ? 2 : 1, pack_rows<int16>, pack_columns<int16>,
-    multiply<int16>};
+    lanes,           slab_vectors * lanes,  int16 ? 2 : 1, pack_rows<int16>, pack_columns<int16>,
+    multiply<int16>, multiply_vector<int16>};
 
 ProductRoutines choose(bool int16) { return int16 ? routines<true> : routines<false>; }
 

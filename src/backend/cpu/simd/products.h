@@ -45,6 +45,11 @@ struct ProductRoutines {
   void (*multiply)(Panel left, int rows, Panel right, int columns, int depth, float* out,
                    int64_t out_stride, bool accumulate, Prefetcher& prefetcher);
 
+  /// For too few columns to fill a vector. Both operands are as pack_rows() makes them, `right` has
+  /// one row, and the lanes of out[row] add up to the result.
+  void (*multiply_vector)(Panel left, int rows, Panel right, int depth, float* out,
+                          bool accumulate);
+
   int steps(int depth) const { return (depth + depth_per_word - 1) / depth_per_word; }
   /// The words that pack_rows writes for one row.
   int row_words(int depth) const { return (depth + lanes - 1) / lanes * lanes / depth_per_word; }

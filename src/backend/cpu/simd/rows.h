@@ -23,6 +23,15 @@ struct Rows {
 
   int64_t element_bytes() const { return type == ElementType::bf16 ? 2 : 4; }
 
+  /// Asks for its first rows and columns to be brought into the cache, unless it is absent.
+  void prefetch(int64_t rows, int64_t columns) const {
+    for (int64_t row = 0; row < rows && data != nullptr; ++row) {
+      const std::byte* start = data + row * stride * element_bytes();
+      for (int64_t byte = 0; byte < columns * element_bytes(); byte += 64)
+        __builtin_prefetch(start + byte, 0, 2);
+    }
+  }
+
   /// The matrix that starts at that element. An absent matrix stays absent.
   Rows at(int64_t row, int64_t column = 0) const {
     if (data == nullptr) return *this;

@@ -77,7 +77,8 @@ void bin_maxima(const Bin& given, float* maxima, int32_t* places) {
       for (int y = bin.top; y < bin.bottom; ++y) {
         for (int pixel = y * bin.width + bin.left; pixel < y * bin.width + bin.right; ++pixel) {
           const Vector value = load(channel + pixel * bin.map.stride, bin.channels - c);
-          place = hn::IfThenElse(hn::RebindMask(integers, hn::Gt(value, best)), hn::Set(integers, pixel), place);
+          place = hn::IfThenElse(hn::RebindMask(integers, hn::Gt(value, best)),
+                                 hn::Set(integers, pixel), place);
           best = hn::Max(best, value);
           sum = hn::Add(sum, value);
         }
@@ -130,7 +131,8 @@ HWY_INLINE size_t add_patch_vectors(const WinningPatches& row, size_t first) {
         const float* patch = row.band + x * row.window_stride + row.places[row.winners[index]];
         const Vector gradient = splat(row.gradient[index]);
         RECTIFIER_UNROLL
-        for (int v = 0; v < count; ++v) sums[v] = hn::MulAdd(gradient, load(patch + offsets[v]), sums[v]);
+        for (int v = 0; v < count; ++v)
+          sums[v] = hn::MulAdd(gradient, load(patch + offsets[v]), sums[v]);
       }
       RECTIFIER_UNROLL
       for (int64_t v = 0; v < count; ++v) store(sums[v], target + v * lanes);
@@ -141,16 +143,17 @@ HWY_INLINE size_t add_patch_vectors(const WinningPatches& row, size_t first) {
 
 void add_winning_patches(const WinningPatches& given) {
   const WinningPatches row = given;
-  const size_t done = add_patch_vectors<3>(row, add_patch_vectors<6>(row, add_patch_vectors<12>(row, 0)));
+  const size_t done =
+      add_patch_vectors<3>(row, add_patch_vectors<6>(row, add_patch_vectors<12>(row, 0)));
   add_patch_vectors<1>(row, add_patch_vectors<2>(row, done));
 }
 
 /// Calls `visit(place in the row, place in the work buffers, count)` for each vector of each group.
 template <class Visit>
-HWY_INLINE void for_each_vector(const LrnRow& row, const Visit& visit) {
+HWY_INLINE void for_each_vector(const LrnRow& row, int pixels, const Visit& visit) {
   const int64_t groups = row.lrn.groups;
   const auto size = static_cast<int>(row.channels / groups);
-  for (int64_t pixel = 0; pixel < row.pixels; ++pixel) {
+  for (int64_t pixel = 0; pixel < pixels; ++pixel) {
     for (int64_t group = 0; group < groups; ++group) {
       const int64_t place = pixel * row.stride + group * size;
       const int64_t work = (pixel * groups + group) * row.group_stride;
@@ -196,30 +199,31 @@ HWY_INLINE Powers powers(const model::Lrn& lrn, Vector squares) {
   return {hn::Mul(square, root), hn::Mul(square, square)};
 }
 
-// Each pass covers the whole row before the next reads it back at odd offsets, which would stall on
-// stores that are still in flight.
+// Each pass covers all the pixels before the next reads it back at odd offsets, which would stall
+// on stores that are still in flight.
 
-HWY_INLINE void square_all(const LrnRow& row, const float* values) {
-  for_each_vector(row, [&](int64_t place, int64_t work, int count) HWY_ATTR {
+HWY_INLINE void square_all(const LrnRow& row, int pixels, const float* values) {
+  for_each_vector(row, pixels, [&](int64_t place, int64_t work, int count) HWY_ATTR {
     const Vector value = load(values + place, count);
     store(hn::Mul(value, value), row.work[0] + work, count);
   });
 }
 
-HWY_FLATTEN void lrn(const LrnRow& given, float* values) {
+HWY_FLATTEN void lrn(const LrnRow& given, int pixels, float* values) {
   const LrnRow row = given;
-  square_all(row, values);
-  for_each_vector(row, [&](int64_t place, int64_t work, int count) HWY_ATTR {
+  square_all(row, pixels, values);
+  for_each_vector(row, pixels, [&](int64_t place, int64_t work, int count) HWY_ATTR {
     const Vector factor = powers(row.lrn, window_sum(row.work[0] + work, row.lrn.size)).factor;
     store(hn::Mul(load(values + place, count), factor), values + place, count);
   });
 }
 
 /// da[c] = db[c] f[c] - 2 alpha beta a[c] * sum over c's window of db a f / base
-HWY_FLATTEN void lrn_gradient(const LrnRow& given, const float* values, float* gradient) {
+HWY_FLATTEN void lrn_gradient(const LrnRow& given, int pixels, const float* values,
+                              float* gradient) {
   const LrnRow row = given;
-  square_all(row, values);
-  for_each_vector(row, [&](int64_t place, int64_t work, int count) HWY_ATTR {
+  square_all(row, pixels, values);
+  for_each_vector(row, pixels, [&](int64_t place, int64_t work, int count) HWY_ATTR {
     const auto [factor, reciprocal] = powers(row.lrn, window_sum(row.work[0] + work, row.lrn.size));
     const Vector direct = hn::Mul(load(gradient + place, count), factor);
     store(direct, gradient + place, count);
@@ -227,7 +231,7 @@ HWY_FLATTEN void lrn_gradient(const LrnRow& given, const float* values, float* g
           count);
   });
   const Vector weight = splat(2 * row.lrn.alpha * row.lrn.beta);
-  for_each_vector(row, [&](int64_t place, int64_t work, int count) HWY_ATTR {
+  for_each_vector(row, pixels, [&](int64_t place, int64_t work, int count) HWY_ATTR {
     store(
         hn::NegMulAdd(hn::Mul(weight, load(values + place, count)),
                       window_sum(row.work[1] + work, row.lrn.size), load(gradient + place, count)),
@@ -235,7 +239,9 @@ HWY_FLATTEN void lrn_gradient(const LrnRow& given, const float* values, float* g
   });
 }
 
-WindowRoutines routines() { return {add_winning_patches, bin_maxima, pool, unpool, lrn, lrn_gradient}; }
+WindowRoutines routines() {
+  return {add_winning_patches, bin_maxima, pool, unpool, lrn, lrn_gradient};
+}
 
 }  // namespace
 }  // namespace rectifier::backend::cpu::HWY_NAMESPACE

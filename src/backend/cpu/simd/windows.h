@@ -40,7 +40,7 @@ struct UnpoolRow {
 /// A row of pixels under LRN. Pixels are `stride` apart, in whole vectors.
 struct LrnRow {
   model::Lrn lrn;
-  int pixels = 0;
+
   int channels = 0;
   int64_t stride = 0;
   /// Two buffers that hold each group of channels of each pixel, `group_stride` apart, with at
@@ -80,9 +80,9 @@ struct WindowRoutines {
   void (*bin_maxima)(const Bin& bin, float* maxima, int32_t* places);
   void (*pool)(const PoolRow& row);
   void (*unpool)(const UnpoolRow& row);
-  void (*lrn)(const LrnRow& row, float* values);
+  void (*lrn)(const LrnRow& row, int pixels, float* values);
   /// Turns the gradient at LRN's output into that at its input, `values`.
-  void (*lrn_gradient)(const LrnRow& row, const float* values, float* gradient);
+  void (*lrn_gradient)(const LrnRow& row, int pixels, const float* values, float* gradient);
 };
 
 WindowRoutines window_routines(Isa isa);
