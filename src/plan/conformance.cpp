@@ -133,7 +133,8 @@ std::vector<Comparison> compare_training(Backend& backend, const Case& test) {
   const auto actual = run_case(backend, test, steps, rate);
 
   // Rounding sends a few units to the other side of a kink or a maximum. Each such unit changes
-  // gradients by far more than the rounding itself, and a sum of few terms without bound.
+  // gradients by far more than the rounding itself, and a sum of few terms without bound. So
+  // mixed precision is not judged by its worst element here; compare_kernels does that.
   const bool mixed = backend.precision() == backend::Precision::mixed;
   std::vector<Comparison> comparisons;
   for (size_t index = 0; index < expected.size(); ++index) {
@@ -141,8 +142,9 @@ std::vector<Comparison> compare_training(Backend& backend, const Case& test) {
     const bool gradient = name.ends_with(" change");
     if (gradient && mixed && values.size() < 8) continue;
     const double tolerance = gradient ? (mixed ? 0.5 : 0.02) : (mixed ? 0.1 : 0.001);
-    comparisons.push_back({"whole steps", backend.device(), name,
-                           relative_error(actual[index].values, values), tolerance});
+    const auto measure = mixed ? relative_distance : relative_error;
+    comparisons.push_back(
+        {"whole steps", backend.device(), name, measure(actual[index].values, values), tolerance});
   }
   return comparisons;
 }

@@ -92,20 +92,26 @@ Numbers follow_winners(const backend::Tail& tail, const Numbers& unpooled, Numbe
 
 }  // namespace
 
-double relative_error(const Numbers& actual, const Numbers& expected) {
+double relative_distance(const Numbers& actual, const Numbers& expected) {
   double error_squares = 0;
   double squares = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    error_squares += (actual[i] - expected[i]) * (actual[i] - expected[i]);
+    squares += expected[i] * expected[i];
+  }
+  return error_squares == 0 ? 0 : std::sqrt(error_squares / squares);
+}
+
+double relative_error(const Numbers& actual, const Numbers& expected) {
+  const double distance = relative_distance(actual, expected);
+  if (distance == 0 || std::isnan(distance)) return distance;
   double worst = 0;
   double largest = 0;
   for (size_t i = 0; i < expected.size(); ++i) {
-    const double error = std::abs(actual[i] - expected[i]);
-    error_squares += error * error;
-    squares += expected[i] * expected[i];
-    worst = std::max(worst, error);
+    worst = std::max(worst, std::abs(actual[i] - expected[i]));
     largest = std::max(largest, std::abs(expected[i]));
   }
-  if (error_squares == 0 || std::isnan(error_squares)) return error_squares;
-  return std::max(std::sqrt(error_squares / squares), worst / largest);
+  return std::max(distance, worst / largest);
 }
 
 std::vector<Comparison> check_launch(backend::Backend& backend, const backend::Program& program,

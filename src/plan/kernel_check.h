@@ -8,6 +8,9 @@
 
 namespace rectifier::plan {
 
+/// The L2 norm of the difference, relative to that of `expected`. NaN if `actual` has one.
+double relative_distance(const std::vector<double>& actual, const std::vector<double>& expected);
+
 /// The larger of the relative error in L2 and the worst element's error over the largest element.
 /// NaN if `actual` has one.
 double relative_error(const std::vector<double>& actual, const std::vector<double>& expected);
