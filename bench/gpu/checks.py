@@ -89,7 +89,7 @@ def train(host: Host) -> Iterator[Row]:
     )
 
     process = host.ours("train-broken", *arguments, "--out", broken)
-    while process.child.poll() is None and "epoch 2" not in process.errors.read_text().lower():
+    while process.child.poll() is None and "20/" not in process.errors.read_text():
         time.sleep(0.005)
     process.child.send_signal(signal.SIGTERM)
     if process.child.wait() != 128 + signal.SIGTERM:
