@@ -3,14 +3,8 @@ add_library(rectifier_program STATIC program.cpp backend.cpp)
 target_link_libraries(rectifier_program PUBLIC rectifier_base)
 
 add_subdirectory(reference)
+add_subdirectory(cpu)
 
 add_library(rectifier_backend STATIC devices.cpp)
-target_link_libraries(rectifier_backend PUBLIC rectifier_reference ${CMAKE_DL_LIBS})
-
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cpu/CMakeLists.txt)
-  add_subdirectory(cpu)
-  target_link_libraries(rectifier_backend PUBLIC rectifier_cpu)
-endif()
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
-  add_subdirectory(cuda)
-endif()
+target_link_libraries(rectifier_backend PUBLIC rectifier_cpu rectifier_reference ${CMAKE_DL_LIBS})
+add_subdirectory(cuda)

@@ -1,4 +1,2 @@
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
-  add_subdirectory(cuda)
-endif()
 add_subdirectory(cpu)
+add_subdirectory(cuda)

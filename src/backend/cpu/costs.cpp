@@ -55,13 +55,13 @@ double winograd_cost(const Machine& machine, const TileRoutines& tile, const Pro
 
   double per_point = 0;
   if (op.pass == Pass::weight_gradient) {
-    const double blocks = std::ceil(tiles / max_depth);
+    const double blocks = std::ceil(tiles / usual_depth);
     const double steps = tiles / products.depth_per_word + blocks * rescaling;
     const double back_transforms = std::ceil(blocks / 4) * output_transform * 1.5;
     per_point = (steps + back_transforms) * targets * source_vectors +
                 tiles * (source_vectors + target_vectors) * column_transform;
   } else {
-    const double steps = products.steps(sources) + divide_up(sources, max_depth) * rescaling;
+    const double steps = products.steps(sources) + divide_up(sources, usual_depth) * rescaling;
     const double filters =
         (training ? filter_transform : 0) + word_from_memory / products.depth_per_word;
     per_point =
@@ -71,9 +71,11 @@ double winograd_cost(const Machine& machine, const TileRoutines& tile, const Pro
   return groups * (per_point * tile.points() + tiles * (source_vectors + target_vectors) * call);
 }
 
-double sparse_cost(const Machine& machine, const Product& product, const Shape& pooled, int images) {
+double sparse_cost(const Machine& machine, const Product& product, const Shape& pooled,
+                   int images) {
   // Each multiply-add waits for an unaligned load.
-  const double patch = product.kernel * vectors(product.kernel * product.input.channels, machine.products.lanes);
+  const double patch =
+      product.kernel * vectors(product.kernel * product.input.channels, machine.products.lanes);
   return (2 * patch + 2) * static_cast<double>(pooled.elements()) * images;
 }
 

@@ -30,7 +30,7 @@ void for_each_in_stretches(const Machine& machine, const DenseShape& shape, int6
 DenseForward::DenseForward(const Machine& machine, DenseShape shape)
     : machine_(machine),
       shape_(shape),
-      blocks_(shape.inputs, max_depth * machine.products.depth_per_word, machine.products.lanes),
+      blocks_(shape.inputs, usual_depth * machine.products.depth_per_word, machine.products.lanes),
       spans_(blocks_.count, forward_span_columns / blocks_.size),
       ranges_(shape.outputs, left_panel_rows, row_group),
       columns_(shape.batch <= machine.products.slab ? machine.padded(shape.batch)
@@ -176,7 +176,7 @@ void DenseForward::keep_packed(const float* weights) {
 DenseInputGradient::DenseInputGradient(const Machine& machine, DenseShape shape)
     : machine_(machine),
       shape_(shape),
-      blocks_(shape.outputs, max_depth, machine.products.lanes),
+      blocks_(shape.outputs, usual_depth, machine.products.lanes),
       ranges_(shape.inputs,
               std::min(gradient_range_columns, divide_up(shape.inputs, shape.threads)),
               machine.products.slab),
@@ -238,7 +238,7 @@ void DenseInputGradient::multiply_block(const float* weights, int images, int64_
 DenseWeightGradient::DenseWeightGradient(const Machine& machine, DenseShape shape)
     : machine_(machine),
       shape_(shape),
-      blocks_(shape.batch, max_depth, 2),
+      blocks_(shape.batch, usual_depth, 2),
       slabs_(shape.inputs, machine.products.slab, machine.products.lanes),
       spans_(slabs_.count, update_span_columns / slabs_.size),
       row_groups_(divide_up(shape.outputs, row_group)),

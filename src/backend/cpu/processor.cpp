@@ -37,10 +37,8 @@ Settings settings_from_environment() {
     limit_direct(limit);
     return std::min(limit, best_isa());
   }();
-  Settings settings{isa, static_cast<Winograd>(
-                             read_choice("RECTIFIER_WINOGRAD", {"auto", "never", "always"}, 0))};
-  if (const char* s = std::getenv("TILE")) settings.tile_outputs = std::atoi(s);
-  return settings;
+  return {isa,
+          static_cast<Winograd>(read_choice("RECTIFIER_WINOGRAD", {"auto", "never", "always"}, 0))};
 }
 
 std::string describe_processor() {

@@ -20,19 +20,24 @@ class SparseGradient final : public Kernel {
         pool_(*tail.tail.pool),
         run_(op.product.kernel * op.product.input.channels),
         filter_floats_(int64_t{op.product.kernel} * machine.padded(run_)),
-        row_stride_(spread_stride(int64_t{op.product.input.width + 2 * op.product.pad} * op.product.input.channels +
+        row_stride_(spread_stride(int64_t{op.product.input.width + 2 * op.product.pad} *
+                                      op.product.input.channels +
                                   machine.products.lanes)),
         band_rows_(pool_.size + op.product.kernel - 1),
+        stretches_(tail.tail.output.width, 20),
         values_(machine, tail.tail),
         sums_(machine, tail, machine.wanted_tasks(), scratch_),
         band_(scratch_.add(band_rows_ * row_stride_, machine.threads())),
-        gradient_(scratch_.add(int64_t{tail.tail.output.width} * tail.tail.output.channels, machine.threads())),
+        gradient_(scratch_.add(int64_t{tail.tail.output.width} * tail.tail.output.channels,
+                               machine.threads())),
         shares_(scratch_.add(op.product.output.channels * filter_floats_, machine.wanted_tasks())) {
     for (int place = 0; place < pool_.size * pool_.size; ++place) {
-      places_.push_back(place / pool_.size * row_stride_ + int64_t{place % pool_.size} * op.product.input.channels);
+      places_.push_back(place / pool_.size * row_stride_ +
+                        int64_t{place % pool_.size} * op.product.input.channels);
     }
     for (int row = 0; row < op.product.kernel; ++row) {
-      for (int i = 0; i < run_; i += machine.products.lanes) vectors_.push_back(row * row_stride_ + i);
+      for (int i = 0; i < run_; i += machine.products.lanes)
+        vectors_.push_back(row * row_stride_ + i);
     }
   }
 
@@ -62,23 +67,29 @@ class SparseGradient final : public Kernel {
     const Shape& pooled = tail_.tail.output;
     const int64_t pixel = row * pooled.width;
     float* gradient = gradient_.in(frame.scratch, worker);
-    UnitGradient maps{.gradient = {rows_of(program_, frame, tail_.output_gradient, pooled.channels).at(pixel)},
-                      .saved = {rows_of(program_, frame, tail_.saved, pooled.channels).at(pixel)},
-                      .result = {{gradient, pooled.channels}}};
+    UnitGradient maps{
+        .gradient = {rows_of(program_, frame, tail_.output_gradient, pooled.channels).at(pixel)},
+        .saved = {rows_of(program_, frame, tail_.saved, pooled.channels).at(pixel)},
+        .result = {{gradient, pooled.channels}}};
     sums_.attach(maps, frame, task);
     machine_.pointwise.activation_gradient(maps, {1, pooled.width, pooled.channels}, unit);
 
     float* band = band_.in(frame.scratch, worker);
-    load_band(frame, row / pooled.height, static_cast<int>(row % pooled.height) * pool_.stride, band);
-    machine_.windows.add_winning_patches({.gradient = gradient,
-                                          .winners = frame.at<uint8_t>(tail_.winners) + pixel * pooled.channels,
-                                          .windows = pooled.width,
-                                          .filters = pooled.channels,
-                                          .band = band,
-                                          .window_stride = int64_t{pool_.stride} * op_.product.input.channels,
-                                          .places = places_.data(),
-                                          .vectors = vectors_,
-                                          .sums = shares_.in(frame.scratch, task)});
+    load_band(frame, row / pooled.height, static_cast<int>(row % pooled.height) * pool_.stride,
+              band);
+    for (int x = 0; x < pooled.width; x += stretches_.size) {
+      const int64_t window_stride = int64_t{pool_.stride} * op_.product.input.channels;
+      machine_.windows.add_winning_patches(
+          {.gradient = gradient + int64_t{x} * pooled.channels,
+           .winners = frame.at<uint8_t>(tail_.winners) + (pixel + x) * pooled.channels,
+           .windows = std::min(stretches_.size, pooled.width - x),
+           .filters = pooled.channels,
+           .band = band + x * window_stride,
+           .window_stride = window_stride,
+           .places = places_.data(),
+           .vectors = vectors_,
+           .sums = shares_.in(frame.scratch, task)});
+    }
   }
 
   /// The input under one row of windows, as f32 between columns of padding that stay zero.
@@ -87,7 +98,8 @@ class SparseGradient final : public Kernel {
     const int length = in.width * in.channels;
     const Rows map = rows_of(program_, frame, op_.input, length).at(image * in.height);
     band += ptrdiff_t{op_.product.pad} * in.channels;
-    for (int y = top - op_.product.pad; y < top - op_.product.pad + band_rows_; ++y, band += row_stride_) {
+    for (int y = top - op_.product.pad; y < top - op_.product.pad + band_rows_;
+         ++y, band += row_stride_) {
       if (y < 0 || y >= in.height) {
         std::fill_n(band, length, 0.0F);
       } else {
@@ -117,6 +129,7 @@ class SparseGradient final : public Kernel {
   int64_t filter_floats_;
   int64_t row_stride_;
   int band_rows_;
+  Parts stretches_;  ///< of a row's windows, whose input stays in L1 for all the filters
   UnitValues values_;
   ScratchPlan scratch_;
   UnitSums sums_;

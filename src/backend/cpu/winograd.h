@@ -9,8 +9,6 @@
 // elementwise products of transforms, so summing over channels is one matrix product per point.
 namespace rectifier::backend::cpu {
 
-int tune(const char* name, int value);
-
 /// Whether the output transform can also do this tail, which follows the forward pass.
 bool winograd_fuses(const TileRoutines& tile, const Tail& tail);
 
@@ -28,8 +26,8 @@ std::string winograd_name(const Machine& machine, const TileRoutines& tile);
 /// The deepest block of the summed axis. The error of int16 grows with the root of the depth, and
 /// doubles with each further point, so this holds it within 1.5 times that of direct bf16.
 inline int deepest_block(const Machine& machine, const TileRoutines& tile, Pass pass) {
-  if (machine.products.depth_per_word == 1) return max_depth;
-  const int depth = tile.side() == max_tile_side ? max_depth : 2 * max_depth;
+  if (machine.products.depth_per_word == 1) return usual_depth;
+  const int depth = tile.side() == max_tile_side ? usual_depth : 2 * usual_depth;
   return pass == Pass::weight_gradient ? depth / 2 : depth;
 }
 

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "backend/cpu/tile_writer.h"
 #include "backend/cpu/winograd_filters.h"
@@ -12,9 +11,8 @@ namespace {
 /// A batch of tiles reads all the filters once. While those fit L2 a small batch keeps the tiles
 /// there too; otherwise the batch must be large enough to hide the filters' journey from memory.
 int wanted_batch_tiles(int64_t filter_bytes) {
-  return filter_bytes <= (int64_t{tune("SMALLU", 512)} << 10) ? tune("TS", 24)
-         : filter_bytes <= (int64_t{8} << 20)                 ? tune("TM", 72)
-                                                              : tune("TL", 96);
+  if (filter_bytes <= int64_t{512} << 10) return 24;
+  return filter_bytes <= int64_t{8} << 20 ? 72 : 96;
 }
 
 /// Tiles go through the three stages in batches: the input transform of all channels, then for each
@@ -215,10 +213,6 @@ class WinogradConvolution final : public Kernel {
 
 }  // namespace
 
-int tune(const char* name, int value) {
-  const char* s = std::getenv(name);
-  return s ? std::atoi(s) : value;
-}
 std::string winograd_name(const Machine& machine, const TileRoutines& tile) {
   return fmt::format("Winograd F({},{}), {}", tile.outputs, tile.taps, machine.arithmetic());
 }

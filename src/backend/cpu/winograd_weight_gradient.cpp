@@ -6,6 +6,11 @@
 namespace rectifier::backend::cpu {
 namespace {
 
+// Channels that are transformed together: a cache line of bf16, and a stage that fits L2.
+constexpr int stage_columns = 32;
+// The part of L3 that a thread can count on.
+constexpr int64_t round_floats = 1 << 20;
+
 /// Here the summed axis is the tiles. They come a round at a time: first the round's inputs and
 /// output gradients are transformed and packed, then each patch of filters x channels is multiplied
 /// at every point, transformed back and added to the gradient.
@@ -26,13 +31,12 @@ class WinogradWeightGradient final : public Kernel {
                   machine.products.lanes),
         filters_(op.product.output.channels / groups_, left_panel_rows, machine.products.lanes),
         shares_(choose_shares()),
-        blocks_(share_tiles(program.batch),
-                tune("WD", deepest_block(machine, tile, Pass::weight_gradient)), 2),
+        blocks_(share_tiles(program.batch), deepest_block(machine, tile, Pass::weight_gradient), 2),
         inputs_{channels_, Panels::of_columns(machine.products, channels_.size, blocks_.size)},
         gradients_{filters_, Panels::of_columns(machine.products, filters_.size, blocks_.size)},
         round_blocks_(choose_round_blocks()),
-        stage_columns_(tune("SV", 32)),
-        stage_(machine, tile, blocks_.size, stage_columns_, scratch_),
+
+        stage_(machine, tile, blocks_.size, stage_columns, scratch_),
         row_stride_(spread_stride(int64_t{tile.points()} * channels_.size)),
         products_(scratch_.add(filters_.size * row_stride_, machine.threads())),
         other_sums_(scratch_.add(op.product.weight_count(), std::max(shares_ - 1, 0))) {
@@ -85,8 +89,7 @@ class WinogradWeightGradient final : public Kernel {
     const int64_t tiles = grid_.count(program_.batch);
     const int least = divide_up(machine_.threads(), groups_);
     // A share must be deep enough to pay for its own sum.
-    const int64_t deep =
-        channels_.total + filters_.total <= tune("PC", 640) ? max_depth : 8 * max_depth;
+    const int64_t deep = channels_.total + filters_.total <= 640 ? usual_depth : 8 * usual_depth;
     if (tiles >= least * deep) {
       return least * static_cast<int>(std::clamp<int64_t>(tiles / least / (4 * deep), 1, 4));
     }
@@ -104,9 +107,8 @@ class WinogradWeightGradient final : public Kernel {
 
   /// A round should stay in the cache, but be deep enough to pay for transforming it back.
   int choose_round_blocks() const {
-    const int64_t in_cache =
-        (int64_t{tune("RB", 4)} << 18) / (block_floats(inputs_) + block_floats(gradients_));
-    const int least = divide_up(tune("RM", 2) * std::min(channels_.total, 256), blocks_.size);
+    const int64_t in_cache = round_floats / (block_floats(inputs_) + block_floats(gradients_));
+    const int least = divide_up(2 * std::min(channels_.total, 256), blocks_.size);
     return Parts(blocks_.count, std::max(static_cast<int>(in_cache), least)).size;
   }
 
@@ -154,11 +156,11 @@ class WinogradWeightGradient final : public Kernel {
     const int pad = input ? op_.product.pad : 0;
     const int side = input ? tile_.side() : tile_.outputs;
 
-    for (int channel = 0; channel < channels; channel += stage_columns_) {
+    for (int channel = 0; channel < channels; channel += stage_columns) {
       const Rows some = maps.at(0, channel);
       TilePlace next = grid_.place(round.begin + block * blocks_.size);
       stage_.run(
-          input ? tile_.input : tile_.output_gradient, std::min(stage_columns_, channels - channel),
+          input ? tile_.input : tile_.output_gradient, std::min(stage_columns, channels - channel),
           block_depth(round, block), round.frame.scratch, worker,
           [&] {
             const TilePlace at = std::exchange(next, grid_.after(next));
@@ -242,7 +244,7 @@ class WinogradWeightGradient final : public Kernel {
   Operand inputs_;
   Operand gradients_;
   int round_blocks_;
-  int stage_columns_;
+
   ScratchPlan scratch_;
   ColumnStage stage_;
   int64_t row_stride_;

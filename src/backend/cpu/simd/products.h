@@ -17,8 +17,8 @@ namespace rectifier::backend::cpu {
 
 using Word = float;  // for int16 pairs, only as storage
 
-/// The deepest block. It keeps one panel of the right operand in L1, and bounds the error.
-constexpr int max_depth = 128;
+/// The usual depth of a block. It keeps a panel of the right operand in L1.
+constexpr int usual_depth = 128;
 /// Rows of the left operand that are held in registers at once.
 constexpr int row_group = 6;
 
