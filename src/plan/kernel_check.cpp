@@ -146,6 +146,9 @@ std::vector<Comparison> check_launch(backend::Backend& backend, const backend::P
       backend.upload(frame.at(tensor), poison.data(), poison.size());
     }
   }
+  if (backend.shares_host_memory()) {
+    std::fill_n(static_cast<uint8_t*>(frame.scratch), launch.kernel->scratch_bytes(), 0xFF);
+  }
   backend.link(program, {launch})->run(batch);
   backend.synchronize();
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
+#include <string_view>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -48,6 +49,15 @@ dnnl::memory::dims weight_sizes(const Product& product) {
   return sizes;
 }
 
+/// The shapes on which a kernel of oneDNN 3.13 gives a wrong weight gradient.
+bool spoils_weight_gradient(std::string_view kernel, const Product& product) {
+  // It reads scratch memory that it has not written.
+  if (kernel.starts_with("jit_bf16:")) return product.output.width == 1;
+  // They write past their scratch memory if the channels do not fill a vector.
+  return kernel.find("_1x1:") != std::string_view::npos && product.stride > 1 &&
+         product.input.channels / product.groups < 16;
+}
+
 /// Maps stay NHWC; the weights take whatever layout suits the primitive.
 dnnl::primitive_desc describe_pass(const ProductPass& op, int images, Type type) {
   const Product& product = op.product;
@@ -61,17 +71,21 @@ dnnl::primitive_desc describe_pass(const ProductPass& op, int images, Type type)
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   attributes.set_deterministic(true);
 
-  const dnnl::convolution_forward::primitive_desc forward(
-      engine(), dnnl::prop_kind::forward_training, direct, input, weights, output, strides, pad,
-      pad, attributes);
+  dnnl::convolution_forward::primitive_desc forward(engine(), dnnl::prop_kind::forward_training,
+                                                    direct, input, weights, output, strides, pad,
+                                                    pad, attributes);
   if (op.pass == Pass::forward) return forward;
   if (op.pass == Pass::input_gradient) {
     return dnnl::convolution_backward_data::primitive_desc(engine(), direct, input, weights, output,
                                                            strides, pad, pad, forward, attributes);
   }
-  return dnnl::convolution_backward_weights::primitive_desc(
+  dnnl::convolution_backward_weights::primitive_desc learning(
       engine(), direct, input, {weight_sizes(product), Type::f32, Tag::any}, output, strides, pad,
       pad, forward, attributes);
+  while (spoils_weight_gradient(learning.impl_info_str(), product)) {
+    if (!learning.next_impl()) throw dnnl::error(dnnl_unimplemented, "none that is right");
+  }
+  return learning;
 }
 
 class DirectKernel final : public Kernel {
