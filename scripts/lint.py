@@ -22,6 +22,7 @@ SETTINGS = (".clang-tidy", "environment.yml", "environment-lint.yml")
 CPP_SUFFIXES = {".h", ".cpp", ".cu", ".cuh"}
 # Warnings are left to the build's compiler, which also finds its environment's headers unasked.
 CLANG_ARGUMENTS = ("-w", "-Qunused-arguments", f"-isystem{ROOT}/.deps/build/include")
+GCC_ONLY_ARGUMENTS = ("-fvect-cost-model=dynamic",)
 
 
 def run(tool: str, *arguments: str | Path) -> bool:
@@ -59,7 +60,8 @@ def tidy_one(source: Path, command: str) -> bool:
     if record.exists():
         return True
     extra = [f"--extra-arg={argument}" for argument in CLANG_ARGUMENTS]
-    passed = run("clang-tidy", "-p", "build", "--quiet", *extra, source)
+    removed = [f"--removed-arg={argument}" for argument in GCC_ONLY_ARGUMENTS]
+    passed = run("clang-tidy", "-p", "build", "--quiet", *extra, *removed, source)
     if passed:
         record.touch()
     return passed
