@@ -72,7 +72,8 @@ void move_split(Dataset& dataset, Split from, Split to) {
 void choose_evaluation_images(Dataset& dataset, const fs::path& run_split) {
   std::string_view which = "the validation split";
   Split chosen = Split::validation;
-  if (take_run_split(dataset, run_split)) {
+  const bool own = take_run_split(dataset, run_split);
+  if (own) {
     which = "the run's own validation images, since the model was trained on these data";
   } else if (dataset.count(Split::validation) == 0) {
     const bool tested = dataset.count(Split::test) > 0;
@@ -82,6 +83,9 @@ void choose_evaluation_images(Dataset& dataset, const fs::path& run_split) {
   std::erase_if(dataset.items, [&](const Item& item) { return item.split != chosen; });
   move_split(dataset, chosen, Split::validation);
   dataset.notes.push_back(fmt::format("Scoring {}.", which));
+  if (!own && run_trained_on(dataset, run_split)) {
+    dataset.notes.emplace_back("The model was trained on these images, so its score flatters it.");
+  }
 }
 
 Decoded decode_or_refuse(const Dataset& dataset, size_t index, TargetSize target) {

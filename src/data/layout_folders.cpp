@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <unordered_set>
 
@@ -94,10 +95,11 @@ class FolderReader {
   /// Images that no class folder holds.
   const std::vector<const File*>& stray() const { return stray_; }
 
-  /// Names the other files in class folders, but for those that accompany an image, and the empty
-  /// folders among the training classes.
+  /// Names the other files in class folders, but for those that accompany an image, and the
+  /// folders without images among the training classes.
   void report_leftovers(const std::vector<uint8_t>& is_image) {
     std::ranges::sort(class_paths_);
+    std::string_view imageless;
     for (size_t i = 0; i < is_image.size(); ++i) {
       const std::string& name = tree_.files()[i].name;
       if (is_image[i] != 0) continue;
@@ -105,6 +107,9 @@ class FolderReader {
         catalogue_.dataset.skipped.push_back({tree_.path_of(name), "is a broken link"});
       } else if (in_class_folder(name) && !accompanies_image(name, is_image)) {
         catalogue_.dataset.skipped.push_back({tree_.path_of(name), "is not an image"});
+      } else if (const auto folder = beside_classes(name); !folder.empty() && folder != imageless) {
+        catalogue_.note("{} holds no images, so it is not a class.", tree_.path_of(folder));
+        imageless = folder;
       }
     }
     for (const std::string_view folder : tree_.empty_folders()) {
@@ -158,6 +163,12 @@ class FolderReader {
     return after != class_paths_.begin() && name.starts_with(after[-1]);
   }
 
+  /// The folder, among the training classes but not one of them, that a file lies in; or nothing.
+  std::string_view beside_classes(std::string_view name) const {
+    if (!training_path_ || !name.starts_with(*training_path_) || in_class_folder(name)) return {};
+    return name.substr(0, name.find('/', training_path_->size()) + 1);
+  }
+
   /// As 1.txt or 1.jpg.json does 1.jpg.
   bool accompanies_image(std::string_view name, const std::vector<uint8_t>& is_image) const {
     const std::string stem(without_extension(name));
@@ -176,7 +187,7 @@ class FolderReader {
   std::unordered_set<std::string_view> known_;
   std::vector<const File*> stray_;
   std::vector<std::string_view> class_paths_;
-  std::string_view training_path_;
+  std::optional<std::string_view> training_path_;
 };
 
 }  // namespace

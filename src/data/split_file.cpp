@@ -34,6 +34,24 @@ std::vector<std::pair<std::string_view, size_t>> sorted_names(const Things& thin
   return names;
 }
 
+/// Reads a few of `items`, evenly spread, and asks `holds(item, hash of its bytes)` of each.
+template <class Holds>
+bool holds_for_most(const Dataset& dataset, const std::vector<size_t>& items, Holds holds) {
+  const size_t probes = std::min<size_t>(items.size(), 32);
+  size_t held = 0;
+  std::vector<uint8_t> buffer;
+  for (size_t i = 0; i < probes; ++i) {
+    const size_t item = items[i * items.size() / probes];
+    try {
+      const Bytes bytes = dataset.storage->read(dataset.items[item].location, buffer);
+      held += holds(item, hash_text(hash_bytes(bytes))) ? 1 : 0;
+    } catch (const Unreadable&) {
+      continue;
+    }
+  }
+  return 2 * held > probes;
+}
+
 /// One kind of difference, and its first case.
 struct Difference {
   std::string_view verb;
@@ -165,44 +183,42 @@ void SplitFile::require_same_data(const Dataset& dataset,
                     kind.verb, kind.count > 1 ? "such as " : "", kind.first);
   }
   if (summary.empty()) return;
-  refuse(
-      "The data in {} have changed since the run began: {}; undo that, or start a new run with "
-      "--from this one.",
-      dataset.path.string(), summary);
+  refuse("The data in {} have changed since the run began: {}; undo that, or start a new run.",
+         dataset.path.string(), summary);
 }
 
 bool SplitFile::describes(const Dataset& dataset) const {
-  std::vector<const Row*> present;
+  std::vector<size_t> trained;
   for (const Row& row : rows_) {
-    if (row.item >= 0 && row.split == Split::train) present.push_back(&row);
+    if (row.item >= 0 && row.split == Split::train) trained.push_back(row.item);
   }
-  const size_t probes = std::min<size_t>(present.size(), 32);
-  size_t same = 0;
-  std::vector<uint8_t> buffer;
-  for (size_t i = 0; i < probes; ++i) {
-    const Row& row = *present[i * present.size() / probes];
-    try {
-      const Bytes bytes = dataset.storage->read(dataset.items[row.item].location, buffer);
-      same += hash_text(hash_bytes(bytes)) == row.hash ? 1 : 0;
-    } catch (const Unreadable&) {
-      continue;
-    }
-  }
-  return 2 * same > probes;
+  return holds_for_most(dataset, trained, [&](size_t item, const std::string& hash) {
+    return rows_[row_of_[item]].hash == hash;
+  });
+}
+
+bool SplitFile::trained_on(const Dataset& dataset) const {
+  std::vector<size_t> items(dataset.items.size());
+  std::iota(items.begin(), items.end(), 0);
+  return holds_for_most(dataset, items, [&](size_t /*item*/, const std::string& hash) {
+    return std::ranges::any_of(
+        rows_, [&](const Row& row) { return row.split == Split::train && row.hash == hash; });
+  });
 }
 
 bool take_run_split(Dataset& dataset, const fs::path& path) {
   std::error_code ignored;
   if (!fs::is_regular_file(path, ignored)) return false;
   const SplitFile file(path, dataset);
-  if (!file.describes(dataset)) return false;
-  if (!file.lists_any(Split::validation)) {
-    dataset.notes.emplace_back("The model was trained on these images, so its score flatters it.");
-    return false;
-  }
+  if (!file.lists_any(Split::validation) || !file.describes(dataset)) return false;
   for (Item& item : dataset.items) item.split = Split::unused;
   file.apply(dataset);
   return true;
+}
+
+bool run_trained_on(const Dataset& dataset, const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored) && SplitFile(path, dataset).trained_on(dataset);
 }
 
 }  // namespace rectifier::data

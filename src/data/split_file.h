@@ -36,6 +36,9 @@ class SplitFile {
   /// Whether most of a few training images, read now, have the bytes that they had.
   bool describes(const Dataset& dataset) const;
 
+  /// Whether most of a few images, under any name, have the bytes of a training image.
+  bool trained_on(const Dataset& dataset) const;
+
  private:
   struct Row {
     std::string name;
@@ -54,5 +57,8 @@ class SplitFile {
 
 /// If `path` is a run's split of these data, gives the items its sides, and `unused` to the others.
 bool take_run_split(Dataset& dataset, const std::filesystem::path& path);
+
+/// Whether `path` is the split of a run that was trained on most of these images.
+bool run_trained_on(const Dataset& dataset, const std::filesystem::path& path);
 
 }  // namespace rectifier::data

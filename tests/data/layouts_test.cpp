@@ -94,6 +94,7 @@ TEST_F(Folders, NameOtherFilesAndEmptyClasses) {
   fs::create_symlink("nowhere", root / "a/gone.png");
   fs::create_symlink("unmounted", root / "d");
   fs::create_directory(root / "c");
+  write({{"e/1.npy", "x"}, {"e/more/2.npy", "x"}, {"notes.md", "x"}});
   const TrainingData data = prepare();
   Names skipped;
   for (const Skipped& file : data.findings().skipped)
@@ -103,6 +104,8 @@ TEST_F(Folders, NameOtherFilesAndEmptyClasses) {
                           EndsWith("clip.mp4 is not an image"), EndsWith("d is a broken link"),
                           EndsWith("cover.png lies outside the class folders")));
   EXPECT_THAT(data.findings().notes, Contains(HasSubstr("c/ is empty")));
+  EXPECT_THAT(data.findings().notes, Contains(HasSubstr("holds no images")).Times(1));
+  EXPECT_THAT(data.findings().notes, Contains(HasSubstr("e/ holds no images")));
 }
 
 TEST_F(Folders, MatchValidationClassesByName) {

@@ -142,6 +142,17 @@ TEST_F(Splits, OfARunChooseWhatEvaluationScores) {
   EXPECT_THAT(scored("").notes, Contains(HasSubstr("the run's own validation images")));
   for (const Item& item : data.dataset().items) pictures({"set/" + item.name});
   EXPECT_EQ(scored("set").items.size(), 40);
+  EXPECT_THAT(scored("set").notes, testing::Not(Contains(HasSubstr("flatters"))));
+}
+
+TEST_F(Splits, OfARunTellEvaluationOfTrainingImagesUnderOtherNames) {
+  for (const char* folder : {"train/a", "train/b", "val/a", "val/b"}) fill(folder, 5);
+  prepare().save_split(scratch / "split.csv");
+  const auto notes = [&](const char* name) {
+    return find_evaluation_set(root / name, {"a", "b"}, scratch / "split.csv", pool).notes;
+  };
+  EXPECT_THAT(notes("train"), Contains(HasSubstr("flatters")));
+  EXPECT_THAT(notes("val"), testing::Not(Contains(HasSubstr("flatters"))));
 }
 
 TEST_F(Splits, TellAResumeWhatChanged) {
