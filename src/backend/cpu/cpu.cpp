@@ -9,7 +9,6 @@
 #include "backend/cpu/winograd.h"
 #include "base/memory.h"
 
-
 namespace rectifier::backend::cpu {
 namespace {
 
@@ -59,7 +58,8 @@ class Cpu final : public Backend {
 
   std::unique_ptr<Kernel> make_kernel(const Program& program,
                                       std::span<const Operation> operations) override {
-    if (const auto op = ProductPass::of(operations.front())) return make_product(program, *op, operations);
+    if (const auto op = ProductPass::of(operations.front()))
+      return make_product(program, *op, operations);
     return std::visit(
         [&]<class Op>(const Op& op) -> KernelPointer {
           if constexpr (std::is_same_v<Op, Update>) {
@@ -82,14 +82,16 @@ class Cpu final : public Backend {
     double cost;
   };
 
-  KernelPointer make_tail_gradient(const Program& program, const TailBackward& op, const WeightGradient* next) const {
+  KernelPointer make_tail_gradient(const Program& program, const TailBackward& op,
+                                   const WeightGradient* next) const {
     // A weight gradient that comes straight after has no input gradient beside it.
     if (next != nullptr && next->output_gradient == op.input_gradient && op.tail.max_pools() &&
         op.tail.saved != Saved::input && next->product.kind == ProductKind::convolution &&
         next->product.stride == 1 && next->product.groups == 1) {
       const ProductPass dense = *ProductPass::of(*next);
-      const double dense_cost = choose_method(program, dense, [](const TileRoutines&) { return false; }).cost +
-                                extra_pass_cost(machine_, dense, program.batch);
+      const double dense_cost =
+          choose_method(program, dense, [](const TileRoutines&) { return false; }).cost +
+          extra_pass_cost(machine_, dense, program.batch);
       if (sparse_cost(machine_, next->product, op.tail.output, program.batch) < dense_cost) {
         return make_sparse_gradient(machine_, program, op, *next);
       }
@@ -129,9 +131,11 @@ class Cpu final : public Backend {
                                      takes_gradient ? gradient : nullptr);
   }
 
-  Method choose_method(const Program& program, const ProductPass& op, FunctionRef<bool(const TileRoutines&)> fuses) const {
-    Method best{nullptr, settings_.winograd == Winograd::always ? std::numeric_limits<double>::infinity()
-                                                                : direct_cost(machine_, direct_, op, program.batch)};
+  Method choose_method(const Program& program, const ProductPass& op,
+                       FunctionRef<bool(const TileRoutines&)> fuses) const {
+    Method best{nullptr, settings_.winograd == Winograd::always
+                             ? std::numeric_limits<double>::infinity()
+                             : direct_cost(machine_, direct_, op, program.batch)};
     for (const TileRoutines& tile : machine_.tiles) {
       if (!can_use(tile, op.product)) continue;
       const double cost = winograd_cost(machine_, tile, op, program.batch, program.training) -

@@ -42,18 +42,21 @@ constexpr int64_t spread_stride(int64_t floats) {
 
 /// to[column][row] = from[row][column]
 template <class T>
-void transpose(const T* from, int64_t rows, int64_t columns, int64_t from_stride, T* to, int64_t to_stride) {
+void transpose(const T* from, int64_t rows, int64_t columns, int64_t from_stride, T* to,
+               int64_t to_stride) {
   // Four rows at a time, which the compiler stores as one vector.
   int64_t row = 0;
   for (; row + 4 <= rows; row += 4, from += 4 * from_stride) {
     for (int64_t column = 0; column < columns; ++column) {
       const T* source = from + column;
-      const std::array<T, 4> values{source[0], source[from_stride], source[2 * from_stride], source[3 * from_stride]};
+      const std::array<T, 4> values{source[0], source[from_stride], source[2 * from_stride],
+                                    source[3 * from_stride]};
       std::memcpy(to + column * to_stride + row, values.data(), sizeof(values));
     }
   }
   for (; row < rows; ++row, from += from_stride) {
-    for (int64_t column = 0; column < columns; ++column) to[column * to_stride + row] = from[column];
+    for (int64_t column = 0; column < columns; ++column)
+      to[column * to_stride + row] = from[column];
   }
 }
 

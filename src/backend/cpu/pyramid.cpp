@@ -87,9 +87,11 @@ class Forward final : public PyramidKernel {
     for (int bin = 0; bin < bins; ++bin) {
       const int row = bin / level;
       const int column = bin % level;
-      machine_.windows.bin_maxima({map, in.width, in.channels, bin_begin(row, level, in.height), bin_end(row, level, in.height),
-                                   bin_begin(column, level, in.width), bin_end(column, level, in.width)},
-                                  maxima + bin * bin_stride_, places + bin * bin_stride_);
+      machine_.windows.bin_maxima(
+          {map, in.width, in.channels, bin_begin(row, level, in.height),
+           bin_end(row, level, in.height), bin_begin(column, level, in.width),
+           bin_end(column, level, in.width)},
+          maxima + bin * bin_stride_, places + bin * bin_stride_);
     }
     transpose(maxima, bins, channels_, bin_stride_, flat_.in(frame.scratch, worker) + start, bins);
     if (auto* winners = frame.at<int32_t>(op_.winners)) {

@@ -27,7 +27,8 @@ double sparse(RandomStream& random, size_t /*place*/) {
 }
 double zero(RandomStream& /*random*/, size_t /*place*/) { return 0; }
 double uneven(RandomStream& random, size_t place) {
-  return random.normal() * std::exp(random.normal()) * std::pow(2.0, static_cast<double>(place % 8));
+  return random.normal() * std::exp(random.normal()) *
+         std::pow(2.0, static_cast<double>(place % 8));
 }
 Draw scaled(double factor) {
   return [factor](RandomStream& random, size_t /*place*/) { return factor * random.normal(); };
@@ -41,8 +42,13 @@ struct Kind {
 ConvolutionData make_data(int taps, Shape input, int outputs, int images, const Kind& kind) {
   const int pad = (taps - 1) / 2;
   const int shrink = taps - 1 - 2 * pad;
-  ConvolutionData data{{ProductKind::convolution, input,
-                        {input.height - shrink, input.width - shrink, outputs}, taps, 1, pad}, images};
+  ConvolutionData data{{ProductKind::convolution,
+                        input,
+                        {input.height - shrink, input.width - shrink, outputs},
+                        taps,
+                        1,
+                        pad},
+                       images};
   RandomStream random(5, Purpose::synthetic, taps);
   const auto fill = [&](Numbers& values, int64_t count, const Draw& draw) {
     for (int64_t i = 0; i < count; ++i) values.push_back(static_cast<float>(draw(random, i)));
@@ -66,7 +72,9 @@ void for_each_tile(int taps, Precision precision, const Visit& visit) {
   for (const TileRoutines& tile : tile_routines(best_isa())) {
     if (tile.taps != taps) continue;
     SCOPED_TRACE(testing::Message() << "F(" << tile.outputs << "," << taps << ")");
-    visit(*make_backend(precision, pool, {.winograd = Winograd::always, .tile_outputs = tile.outputs}), tile);
+    visit(*make_backend(precision, pool,
+                        {.winograd = Winograd::always, .tile_outputs = tile.outputs}),
+          tile);
   }
 }
 
@@ -96,8 +104,10 @@ TEST(Winograd, ErrorIsAtMostOneAndAHalfTimesThatOfDirectBf16) {
 
 TEST(Winograd, NanAndInfinityReachEveryOutputThatTheyTouch) {
   const auto reference = reference::make_backend();
-  for (const double bad : {std::numeric_limits<double>::quiet_NaN(), std::numeric_limits<double>::infinity()}) {
-    for (const auto operand : {&ConvolutionData::input, &ConvolutionData::weights, &ConvolutionData::output_gradient}) {
+  for (const double bad :
+       {std::numeric_limits<double>::quiet_NaN(), std::numeric_limits<double>::infinity()}) {
+    for (const auto operand :
+         {&ConvolutionData::input, &ConvolutionData::weights, &ConvolutionData::output_gradient}) {
       ConvolutionData data = make_data(3, {9, 9, 20}, 20, 2, {"", normal, normal, normal});
       (data.*operand)[817] = bad;
       for (int pass = 0; pass < 3; ++pass) {
@@ -106,7 +116,8 @@ TEST(Winograd, NanAndInfinityReachEveryOutputThatTheyTouch) {
           for_each_tile(3, precision, [&](Backend& device, const TileRoutines& /*tile*/) {
             const Numbers actual = run_pass(device, data, pass);
             for (size_t i = 0; i < exact.size(); ++i) {
-              ASSERT_TRUE(std::isfinite(exact[i]) || !std::isfinite(actual[i])) << bad << " " << pass;
+              ASSERT_TRUE(std::isfinite(exact[i]) || !std::isfinite(actual[i]))
+                  << bad << " " << pass;
             }
           });
         }
@@ -135,8 +146,10 @@ TEST(Winograd, RandomShapesAgreeWithTheReference) {
   for (int round = 0; round < 40; ++round) {
     const int taps = 2 + round % 4;
     const int channels = round % 3 == 0 ? 150 : 40;
-    const Shape input{1 + up_to(channels > 100 ? 7 : 30), 1 + up_to(channels > 100 ? 7 : 30), up_to(channels)};
-    const ConvolutionData data = make_data(taps, input, up_to(channels), up_to(4), {"", normal, normal, normal});
+    const Shape input{1 + up_to(channels > 100 ? 7 : 30), 1 + up_to(channels > 100 ? 7 : 30),
+                      up_to(channels)};
+    const ConvolutionData data =
+        make_data(taps, input, up_to(channels), up_to(4), {"", normal, normal, normal});
     const int pass = up_to(3) - 1;
     const Numbers exact = run_pass(*reference, data, pass);
     for_each_tile(taps, Precision::fp32, [&](Backend& device, const TileRoutines& /*tile*/) {
