@@ -51,6 +51,7 @@ class ThreadPool {
   void work(int worker);
   void share_loop(int worker);
   bool run_task();
+  void stop();
 
   std::vector<std::thread> workers_;
   std::mutex caller_mutex_;  // one loop at a time

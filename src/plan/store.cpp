@@ -81,8 +81,10 @@ void Store::put(const std::string& name, const model::Parameter& parameter,
 
 void Store::borrow(const std::string& name, const model::Parameter& parameter,
                    const model::Values& values) {
-  if (!backend_.shares_host_memory() || !values.owner) return put(name, parameter, values);
-  const model::Values arranged = to_engine_layout(parameter, values);
+  if (!backend_.shares_host_memory()) return put(name, parameter, values);
+  model::Values arranged = to_engine_layout(parameter, values);
+  if (!arranged.owner)
+    arranged = model::Values::own({values.numbers.begin(), values.numbers.end()});
   tensors_[name] = std::shared_ptr<const void>(arranged.owner, arranged.numbers.data());
 }
 

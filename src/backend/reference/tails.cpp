@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "backend/arithmetic.h"
@@ -177,7 +178,9 @@ Activated recall(const TailBackward& op, const Unit& unit, const Context& contex
     } else {
       const uint64_t mark =
           std::bit_cast<uint64_t>(saved[i]) & last_bit(context.program.type(op.saved));
-      result.negative[i] = unit.marks(i) ? mark != 0 : saved[i] <= 0;
+      // A marked zero is stored as a denormal, whose bits move when it is widened.
+      const bool zero = std::abs(saved[i]) < std::numeric_limits<float>::min();
+      result.negative[i] = unit.marks(i) ? mark != 0 || zero : saved[i] <= 0;
       result.y[i] = saved[i] / unit.slope(i);
     }
   }
