@@ -19,6 +19,8 @@ constexpr int least_validation_batch = 256;
 constexpr double stuck_share = 0.98;
 constexpr int stuck_epochs = 5;
 constexpr int64_t stuck_steps = 5000;
+// A deep network may need hundreds of steps to leave that loss, however short its epochs are.
+constexpr int64_t slow_start_steps = 1000;
 
 /// The loss of a network that knows only how common each class is: ln(classes) if they are even.
 double guessing_loss(const data::TrainingData& data, bool rebalanced) {
@@ -128,7 +130,10 @@ void Trainer::end_epoch() {
 
   if (state_.finished) show_progress();
   parts_.observer.epoch_ended(epoch, epochs_);
-  if (state_.finished || epoch.number >= stuck_epochs) warn_if_stuck(epoch.train_loss);
+  if (state_.finished || (epoch.number >= stuck_epochs && steps_done() >= slow_start_steps)) {
+    // The training loss is a mean over the epoch, so it lags behind a network that has just begun.
+    warn_if_stuck(validation ? std::min(epoch.train_loss, validation->loss) : epoch.train_loss);
+  }
 
   const int drops = plateau_drops(parts_.recipe, state_.history);
   if (std::exchange(drops_, drops) != drops && !state_.finished) {

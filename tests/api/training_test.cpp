@@ -144,9 +144,29 @@ TEST_F(Training, DivergenceNamesTheStepAndKeepsOnlyFiniteWeights) {
 
 TEST_F(Training, ALossThatStaysAtGuessingIsReported) {
   write_data();
-  train_model(options("stuck", {"lr=1e-9"}), heard);
-  EXPECT_THAT(heard.warnings, HasSubstr("not learning"));
-  EXPECT_THAT(heard.warnings, HasSubstr("guessing gives 1.09"));  // ln 3
+  TrainOptions run = options("stuck", {"lr=1e-9"});
+  run.epochs = 6;
+  run.batch = 100;
+  train_model(run, heard);
+  EXPECT_THAT(heard.warnings, HasSubstr("not learning: after 6 steps"));  // five would be too soon
+  EXPECT_THAT(heard.warnings, HasSubstr("guessing gives 1.09"));          // ln 3
+}
+
+TEST_F(Training, ANetworkThatHasJustBegunToLearnIsNotCalledStuck) {
+  write_data();
+  constexpr double stuck = 0.98 * 1.0986;  // ln 3
+  int late_starts = 0;
+  for (int seed = 0; seed < 12; ++seed) {
+    TrainOptions run = options(std::to_string(seed));
+    run.epochs = 1;
+    run.seed = seed;
+    Listener listener;
+    const Epoch epoch = train_model(run, listener).epochs.at(0);
+    if (epoch.validation.value().loss >= stuck) continue;
+    EXPECT_THAT(listener.warnings, Not(HasSubstr("not learning")));
+    late_starts += epoch.train_loss >= stuck ? 1 : 0;
+  }
+  EXPECT_GT(late_starts, 0);
 }
 
 TEST_F(Training, ImbalanceIsReportedAndRebalancingFindsTheRareClass) {
