@@ -55,6 +55,7 @@ PredictResult predict(const PredictOptions& options,
   }
   ThreadPool pool(api::thread_count(options.compute.threads));
   const data::Dataset images = data::list_images(options.paths, pool);
+  for (const std::string& note : images.notes) observer.warning(note);
 
   PredictResult result;
   const auto skip = [&](const std::vector<data::Skipped>& files) {

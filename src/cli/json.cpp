@@ -136,6 +136,10 @@ std::string json_line(const DataCheck& check) {
                {"obstacle", check.obstacle.empty() ? Json() : Json(check.obstacle)}});
 }
 
+std::string json_line(const PreviewResult& result) {
+  return line({{"height", result.height}, {"width", result.width}});
+}
+
 std::string json_line(const Inspection& inspection) {
   Json json{{"name", inspection.name},
             {"parameters", inspection.parameters},

@@ -12,6 +12,7 @@ std::string json_line(const TrainResult& result);
 std::string json_line(const Evaluation& evaluation);
 std::string json_line(const Prediction& prediction);
 std::string json_line(const DataCheck& check);
+std::string json_line(const PreviewResult& result);
 std::string json_line(const Inspection& inspection);
 std::string json_line(const BenchResult& result);
 std::string json_line(const std::vector<Device>& devices);

@@ -20,7 +20,8 @@ std::string text_line(const Prediction& prediction) {
 class Predict : public Command {
  public:
   Description describe() const override {
-    return {"predict", "Classify images", "rectifier predict runs/photos-1 new/ --csv labels.csv"};
+    return {"predict", "Classify images",
+            "rectifier predict runs/photos-1 new/ --csv predictions.csv"};
   }
 
   Arguments arguments() override {

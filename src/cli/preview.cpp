@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
+#include "cli/arguments.h"
 #include "cli/command.h"
+#include "cli/json.h"
 #include "cli/text.h"
 #include "rectifier/data.h"
 
@@ -15,16 +17,19 @@ class Preview : public Command {
   }
 
   Arguments arguments() override {
-    return {{"IMAGE", "", &options_.image, "The image to read"},
-            {"--out", "FILE.png", &options_.out, "The picture to write"},
-            {"--model", "NET|MODEL", &options_.model, "Show this network's or model's input"},
-            {"--recipe", "NAME|FILE", &options_.recipe, "Show the input under this recipe"}};
+    return Arguments{
+               {"IMAGE", "", &options_.image, "The image to read"},
+               {"--out", "FILE.png", &options_.out, "The picture to write"},
+               {"--model", "NET|MODEL", &options_.model, "Show this network's or model's input"},
+               {"--recipe", "NAME|FILE", &options_.recipe, "Show the input under this recipe"}} +
+           output_arguments(*this);
   }
 
   int run(Console& console) override {
     const PreviewResult result = preview(options_);
-    console.print(fmt::format("{}: {} wide, {} high\n", printable(options_.out.string()),
-                              result.width, result.height));
+    console.print(json ? json_line(result)
+                       : fmt::format("{}: {} wide, {} high\n", printable(options_.out.string()),
+                                     result.width, result.height));
     return 0;
   }
 

@@ -112,7 +112,7 @@ TEST_F(Commands, CheckSaysWhatTrainingWouldFind) {
 TEST_F(Commands, PreviewShowsThePictureOrTheNetworksInput) {
   std::mt19937 random(1);
   write_text(at("wide.ppm"), toy_image(0, random, 30, 50));
-  output("preview wide.ppm --out seen.png");
+  EXPECT_EQ(Json::parse(output("preview wide.ppm --out seen.png --json --quiet"))["width"], 50);
   EXPECT_EQ(png_size("seen.png"), "50x30");
   expect_refusal("preview seen.png --out ./seen.png", "itself");
   output("preview wide.ppm --model alexnet --out seen.png");
@@ -152,6 +152,7 @@ TEST_F(Commands, PredictGoesOnPastAnUnreadableFile) {
   EXPECT_EQ(first["top"][0]["class"], "b");
   EXPECT_GT(first["top"][0]["probability"], 0.5);
   EXPECT_EQ(run("predict run broken.jpg").code, 1);
+  EXPECT_THAT(run("predict run data/c run").err, testing::HasSubstr("run holds no images"));
 
   expect_refusal("predict run broken.jpg --strict --csv out.csv", "broken.jpg");
   EXPECT_FALSE(fs::exists(at("out.csv")));
