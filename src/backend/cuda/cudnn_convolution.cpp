@@ -12,7 +12,10 @@
 namespace rectifier::backend::cuda {
 namespace {
 
-constexpr size_t most_workspace = size_t{256} << 20;
+constexpr size_t small_workspace = size_t{256} << 20;
+/// It takes any shape, but is slower than our own direct kernel, which takes any too.
+constexpr int64_t generic_engine = 0;
+constexpr int most_group_calls = 4;
 
 void check_cudnn(cudnnStatus_t status) {
   if (status == CUDNN_STATUS_SUCCESS) return;
@@ -104,17 +107,27 @@ constexpr int64_t input_id = 'x';
 constexpr int64_t weights_id = 'w';
 constexpr int64_t output_id = 'y';
 
-/// `count` maps or filters in NHWC order. cuDNN takes sizes and strides in the order NCHW.
-Descriptor tensor(int64_t id, ElementType type, int64_t count, const Shape& shape) {
+/// What one call computes: the whole pass, or one of its groups.
+struct Piece {
+  ProductPass pass;
+  ElementType type;
+  int images;
+  int count;  ///< of such calls
+};
+
+/// `count` maps or filters in NHWC order, of which a call sees one of `parts` of the channels.
+/// cuDNN takes sizes and strides in the order NCHW.
+Descriptor tensor(int64_t id, ElementType type, int64_t count, const Shape& shape, int parts) {
   const int64_t channels = shape.channels;
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
       .set(CUDNN_ATTR_TENSOR_DATA_TYPE,
            {type == ElementType::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT})
-      .set<int64_t>(CUDNN_ATTR_TENSOR_DIMENSIONS, {count, channels, shape.height, shape.width})
+      .set<int64_t>(CUDNN_ATTR_TENSOR_DIMENSIONS,
+                    {count, channels / parts, shape.height, shape.width})
       .set<int64_t>(CUDNN_ATTR_TENSOR_STRIDES,
                     {shape.elements(), 1, shape.width * channels, channels})
-      .set<int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {32})
+      .set<int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {16})
       .finish();
 }
 
@@ -144,7 +157,8 @@ constexpr std::array<OperationNames, 3> operation_names{{
 }};
 
 /// All three tensors have one type. The groups follow from the filters' channels.
-Descriptor operation_of(const ProductPass& pass, ElementType type, int images) {
+Descriptor operation_of(const Piece& piece) {
+  const auto& [pass, type, images, count] = piece;
   const Product& product = pass.product;
   const Descriptor convolution =
       Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
@@ -159,9 +173,9 @@ Descriptor operation_of(const ProductPass& pass, ElementType type, int images) {
   const Shape filter{product.kernel, product.kernel, product.input.channels / product.groups};
   const OperationNames& names = operation_names.at(static_cast<size_t>(pass.pass));
   return Descriptor(names.type)
-      .set(names.input, tensor(input_id, type, images, product.input))
-      .set(names.weights, tensor(weights_id, type, product.output.channels, filter))
-      .set(names.output, tensor(output_id, type, images, product.output))
+      .set(names.input, tensor(input_id, type, images, product.input, count))
+      .set(names.weights, tensor(weights_id, type, product.output.channels / count, filter, 1))
+      .set(names.output, tensor(output_id, type, images, product.output, count))
       .set(names.convolution, convolution)
       .set(names.alpha, {1.0F})
       .set(names.beta, {0.0F})
@@ -188,26 +202,75 @@ bool is_exact_enough(const Descriptor& engine, ElementType type) {
 
 /// A bf16 weight gradient goes to the start of the scratch memory, and is widened from there.
 Job job_with(const std::shared_ptr<cudnnContext>& handle, const Descriptor& plan,
-             const ProductPass& pass, ElementType type) {
-  const bool widens = pass.pass == Pass::weight_gradient && type == ElementType::bf16;
+             const Piece& piece) {
+  const ProductPass pass = piece.pass;
+  const bool widens = pass.pass == Pass::weight_gradient && piece.type == ElementType::bf16;
   const int64_t weights = pass.product.weight_count();
-  const size_t skipped = widens ? round_up<size_t>(weights * size_of(type), 256) : 0;
+  const size_t skipped = widens ? round_up<size_t>(weights * size_of(piece.type), 256) : 0;
   const auto enqueue = [=](const Queue& queue, const Frame& frame) {
-    void* workspace = static_cast<std::byte*>(frame.scratch) + skipped;
-    const Descriptor addresses =
-        Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
-            .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {input_id, weights_id, output_id})
-            .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS,
-                 {frame.at(pass.input), widens ? frame.scratch : frame.at(pass.weights),
-                  frame.at(pass.output)})
-            .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, {workspace})
-            .finish();
     check_cudnn(cudnnSetStream(handle.get(), queue.stream));
-    check_cudnn(cudnnBackendExecute(handle.get(), plan.raw(), addresses.raw()));
+    for (int index = 0; index < piece.count; ++index) {
+      const auto part = [&](void* whole, int64_t elements) -> void* {
+        return static_cast<std::byte*>(whole) +
+               elements / piece.count * index * size_of(piece.type);
+      };
+      void* workspace = static_cast<std::byte*>(frame.scratch) + skipped;
+      const Descriptor addresses =
+          Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
+              .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {input_id, weights_id, output_id})
+              .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS,
+                   {part(frame.at(pass.input), pass.product.input.channels),
+                    part(widens ? frame.scratch : frame.at(pass.weights), weights),
+                    part(frame.at(pass.output), pass.product.output.channels)})
+              .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, {workspace})
+              .finish();
+      check_cudnn(cudnnBackendExecute(handle.get(), plan.raw(), addresses.raw()));
+    }
     if (widens) widen(queue, frame.scratch, frame.at<float>(pass.weights), weights);
   };
   const int64_t workspace = plan.values<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, 1).at(0);
   return {.enqueue = enqueue, .scratch_bytes = skipped + workspace};
+}
+
+struct Search {
+  std::shared_ptr<cudnnContext> handle;
+  std::string_view wanted;
+  size_t most;
+  size_t most_scratch;
+};
+
+std::vector<Job> find_jobs(const Piece& piece, const Search& search) {
+  Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+  graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation_of(piece))
+      .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, {search.handle.get()});
+  if (!graph.try_finish()) return {};
+
+  std::vector<Job> jobs;
+  int place = 0;
+  for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    for (const Descriptor& configuration : suggestions(graph, mode)) {
+      const Descriptor engine =
+          configuration.parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1)
+              .at(0);
+      const int64_t number = engine.values<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, 1).at(0);
+      const std::string name = fmt::format("{} {}engine {} (#{})", Cudnn::family,
+                                           piece.count > 1 ? "by group, " : "", number, place++);
+      if (!name.starts_with(search.wanted) || !is_exact_enough(engine, piece.type) ||
+          number == generic_engine) {
+        continue;
+      }
+      Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+      plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, {search.handle.get()})
+          .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
+      if (!plan.try_finish()) continue;
+      Job job = job_with(search.handle, plan, piece);
+      job.name = name;
+      if (job.scratch_bytes <= search.most_scratch) jobs.push_back(job);
+      if (jobs.size() == search.most) return jobs;
+    }
+    if (!jobs.empty()) break;
+  }
+  return jobs;
 }
 
 }  // namespace
@@ -224,35 +287,20 @@ std::vector<Job> Cudnn::jobs(const Program& program, const ProductPass& pass,
     check_cudnn(cudnnCreate(&made));
     handle_.reset(made, cudnnDestroy);
   }
-  const ElementType type = program.type(pass.input);
-  Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-  graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation_of(pass, type, program.batch))
-      .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, {handle_.get()});
-  if (!graph.try_finish()) return {};
+  // Some engines copy their tensors into another layout first.
+  const size_t copies =
+      program.bytes(pass.input) + program.bytes(pass.weights) + program.bytes(pass.output);
+  const Search search{handle_, wanted, most, small_workspace + copies};
+  Piece piece{pass, program.type(pass.input), program.batch, pass.product.groups};
 
+  // Its engines for a few wide groups are slow, so each group is also offered as a convolution.
   std::vector<Job> jobs;
-  int place = 0;
-  for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    for (const Descriptor& configuration : suggestions(graph, mode)) {
-      const Descriptor engine =
-          configuration.parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1)
-              .at(0);
-      const std::string name =
-          fmt::format("{} engine {} (#{})", family,
-                      engine.values<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, 1).at(0), place++);
-      if (!name.starts_with(wanted) || !is_exact_enough(engine, type)) continue;
-      Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-      plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, {handle_.get()})
-          .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
-      if (!plan.try_finish()) continue;
-      Job job = job_with(handle_, plan, pass, type);
-      job.name = name;
-      // Engines that copy a whole map into another layout would double the memory.
-      if (job.scratch_bytes <= most_workspace + program.bytes(pass.weights)) jobs.push_back(job);
-      if (jobs.size() == most) return jobs;
-    }
-    if (!jobs.empty()) break;
+  if (piece.count > 1 && piece.count <= most_group_calls && has_whole_vectors(pass.product)) {
+    jobs = find_jobs(piece, search);
   }
+  if (most == 1 && !jobs.empty()) return jobs;
+  piece.count = 1;
+  std::ranges::move(find_jobs(piece, search), std::back_inserter(jobs));
   return jobs;
 }
 

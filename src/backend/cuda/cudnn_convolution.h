@@ -19,7 +19,8 @@ class Cudnn {
   static std::string version();
 
   /// Jobs for up to `most` deterministic engines whose names start with `wanted`, in the order of
-  /// cuDNN's own guess. In fp32 none of them rounds its inputs.
+  /// cuDNN's own guess, and as many again that take one group at a time. In fp32 none of them
+  /// rounds its inputs.
   std::vector<Job> jobs(const Program& program, const ProductPass& pass, std::string_view wanted,
                         size_t most);
 

@@ -161,7 +161,7 @@ std::optional<Job> dense_update_job(const Target& target, std::span<const Operat
   const Program& program = target.program;
   const int outputs = gradient->product.output.channels;
   const int inputs = gradient->product.input.channels;
-  if (gradient->product.kind != ProductKind::dense || outputs % 8 != 0 || inputs % 8 != 0 ||
+  if (gradient->product.kind != ProductKind::dense || !has_whole_vectors(gradient->product) ||
       program.type(gradient->input) != ElementType::bf16 ||
       program.tensors[update->gradient].persistent) {
     return {};

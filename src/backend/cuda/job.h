@@ -54,6 +54,12 @@ struct Target {
   int processors = 1;  ///< the GPU's multiprocessors
 };
 
+/// True if each group's channels are whole 16-byte vectors of bf16, on both sides.
+inline bool has_whole_vectors(const Product& product) {
+  return product.input.channels / product.groups % 8 == 0 &&
+         product.output.channels / product.groups % 8 == 0;
+}
+
 /// Operation number `index`, if there is one and it has that type.
 template <class Kind>
 const Kind* operation_at(std::span<const Operation> operations, size_t index) {

@@ -24,6 +24,9 @@ StepGraph::StepGraph(const Lanes& lanes, int images, std::span<const Launch> lau
   graph_.reset(ready);
 }
 
+/// The last run may still be using the graph and the header.
+StepGraph::~StepGraph() { cudaStreamSynchronize(lanes_.main.stream); }
+
 void StepGraph::enqueue(std::span<const Launch> launches) {
   Queue main = lanes_.main;
   main.step = reinterpret_cast<const Step*>(header_.get());

@@ -21,6 +21,10 @@ class StepGraph final : public Executable {
  public:
   StepGraph(const Lanes& lanes, int images, std::span<const Launch> launches);
 
+  ~StepGraph() override;
+  StepGraph(const StepGraph&) = delete;
+  StepGraph& operator=(const StepGraph&) = delete;
+
   void run(const Batch& batch) override;
 
  private:

@@ -97,10 +97,9 @@ bool suits(const Program& program, const ProductPass& pass) {
   const Product& product = pass.product;
   const bool invertible = product.stride == 1 && product.pad < product.kernel;
   return product.kind == ProductKind::convolution &&
-         program.type(pass.input) == ElementType::bf16 &&
-         product.input.channels / product.groups % 8 == 0 &&
-         product.output.channels / product.groups % 8 == 0 && product.kernel < 64 &&
-         product.pad < 64 && product.stride <= 8 && product.weight_count() <= INT32_MAX &&
+         program.type(pass.input) == ElementType::bf16 && has_whole_vectors(product) &&
+         product.kernel < 64 && product.pad < 64 && product.stride <= 8 &&
+         product.weight_count() <= INT32_MAX &&
          (product.input.pixels() + product.output.pixels()) * program.batch <= INT32_MAX / 2 &&
          (pass.pass != Pass::input_gradient || invertible);
 }
