@@ -6,7 +6,6 @@
 
 #include "backend/cuda/hopper/convolution.h"
 #include "backend/cuda/kernels/jobs.h"
-#include "backend/cuda/trial.h"
 #include "base/error.h"
 #include "base/files.h"
 
@@ -18,6 +17,18 @@ constexpr int64_t worth_timing = 200'000'000;
 constexpr size_t library_shortlist = 6;
 /// Rivals differ by their rounding, which is under 1% in bf16.
 constexpr double most_disagreement = 0.03;
+constexpr double most_fp32_error = 1e-4;
+
+bool is_worth_timing(const Program& program, const ProductPass& pass) {
+  return pass.product.multiply_adds() * program.batch >= worth_timing;
+}
+
+/// Some of cuDNN's fp32 engines lose half their digits without saying so. Only a trial against our
+/// direct kernel tells which.
+bool needs_yardstick(const Program& program, const ProductPass& pass) {
+  return pass.product.kind == ProductKind::convolution &&
+         program.type(pass.input) == ElementType::f32;
+}
 
 std::string environment(const char* name) {
   const char* value = std::getenv(name);
@@ -108,7 +119,8 @@ Job Tuner::choose(const Target& target, std::span<const Operation> operations,
 
   std::optional<Job> job;
   if (const auto known = choices_.find(label)) job = first(problem, *known);
-  const bool times = !job && pass.product.multiply_adds() * target.program.batch >= worth_timing;
+  const bool times =
+      !job && (is_worth_timing(target.program, pass) || needs_yardstick(target.program, pass));
   if (times) job = fastest(problem, label);
   const bool timed = times && job;
   if (!job) job = first(problem, wanted_);
@@ -152,30 +164,40 @@ std::optional<Job> Tuner::first(const Problem& problem, const std::string& wante
   return jobs.empty() ? std::nullopt : std::optional(jobs.front());
 }
 
+std::vector<Job> Tuner::sound_jobs(const Problem& problem, const std::string& label,
+                                   const Trial& trial, const std::vector<Job>& jobs) const {
+  const bool exact = needs_yardstick(problem.target.program, problem.pass);
+  const Job yardstick = exact ? portable_job(problem.target, problem.operations) : jobs.front();
+  const auto expected = trial.results(yardstick);
+  std::vector<Job> sound;
+  for (const Job& job : jobs) {
+    const double error = disagreement(trial.results(job), expected);
+    if (traces_) fmt::print(stderr, "{}\t{}\tdiffers by {:.1e}\n", label, job.name, error);
+    if (!exact && error > most_disagreement) {  // neither is known to be the right one
+      fail("On this GPU, {} and {} disagree about \"{}\"; please report it, and use --device cpu.",
+           job.name, yardstick.name, label);
+    }
+    if (!exact || error <= most_fp32_error) sound.push_back(job);
+  }
+  return sound.empty() ? std::vector{yardstick} : sound;
+}
+
 std::optional<Job> Tuner::fastest(const Problem& problem, const std::string& label) {
+  const Program& program = problem.target.program;
   std::vector<Job> jobs = candidates(problem, wanted_);
   if (jobs.empty() && !wanted_.empty()) jobs = candidates(problem, "");
   if (jobs.empty()) return {};
-  const Trial trial(problem.target.program, problem.operations,
+  const Trial trial(program, problem.operations,
                     std::ranges::max(jobs, {}, &Job::scratch_bytes).scratch_bytes, memory_, queue_);
   if (!trial.possible()) return {};
+  jobs = sound_jobs(problem, label, trial, jobs);
+  if (!is_worth_timing(program, problem.pass)) return jobs.front();
 
-  // The table of cases is small, so this is what checks the kernels at the user's sizes.
-  const auto expected = trial.results(jobs.front());
-  std::vector<double> errors;
-  errors.reserve(jobs.size());
-  for (const Job& job : jobs) errors.push_back(disagreement(trial.results(job), expected));
   const std::vector<double> seconds = time_in_turns(trial, jobs);
-
-  const auto work =
-      static_cast<double>(problem.pass.product.multiply_adds() * problem.target.program.batch);
+  const auto work = static_cast<double>(problem.pass.product.multiply_adds() * program.batch);
   for (size_t i = 0; i < jobs.size() && traces_; ++i) {
-    fmt::print(stderr, "{}\t{}\t{:.1f} us\t{:.0f} TFLOP/s\tdiffers by {:.1e}\n", label,
-               jobs[i].name, seconds[i] * 1e6, 2e-12 * work / seconds[i], errors[i]);
-  }
-  if (const auto worst = std::ranges::max_element(errors); *worst > most_disagreement) {
-    fail("On this GPU, {} and {} disagree about \"{}\"; please report it, and use --device cpu.",
-         jobs[worst - errors.begin()].name, jobs.front().name, label);
+    fmt::print(stderr, "{}\t{}\t{:.1f} us\t{:.0f} TFLOP/s\n", label, jobs[i].name, seconds[i] * 1e6,
+               2e-12 * work / seconds[i]);
   }
   return jobs[std::ranges::min_element(seconds) - seconds.begin()];
 }

@@ -8,7 +8,7 @@
 #include "backend/cuda/choices.h"
 #include "backend/cuda/cublas_dense.h"
 #include "backend/cuda/cudnn_convolution.h"
-#include "backend/cuda/runtime.h"
+#include "backend/cuda/trial.h"
 
 namespace rectifier::backend::cuda {
 
@@ -38,6 +38,10 @@ class Tuner {
   std::vector<Job> library_jobs(const Problem& problem, const std::string& wanted, size_t most);
   /// The job that needs no timing: the first whose name starts with `wanted`, ours before others.
   std::optional<Job> first(const Problem& problem, const std::string& wanted);
+  /// Compares the jobs' results. The table of cases is small, so this is what checks the kernels at
+  /// the user's sizes.
+  std::vector<Job> sound_jobs(const Problem& problem, const std::string& label, const Trial& trial,
+                              const std::vector<Job>& jobs) const;
   std::optional<Job> fastest(const Problem& problem, const std::string& label);
 
   bool hopper_;
