@@ -11,7 +11,7 @@ from pathlib import Path
 from bench.gpu.host import Host, PartError, Process, Row, read_metrics
 
 CHECK = ("devices", "--check", "--device", "cuda", "--json")
-SANITIZER_SECONDS = 130
+SANITIZER_SECONDS = 100
 MIXED = ("--precision", "mixed")
 TRAINING = ("--model", "alexnet", "--batch", 32, "--seed", 1, "--json")
 
@@ -36,6 +36,17 @@ def check(host: Host) -> Iterator[Row]:
         yield check_row(work, process)
 
 
+def sanitizer_row(work: str, output: str) -> Row:
+    """racecheck flags cuBLAS's kernels, and fails on a graph if it is told to leave them out."""
+    summary = output.splitlines()[-1].strip("= ")
+    if not summary.startswith("RACECHECK"):
+        return Row(work, summary, passed=summary == "ERROR SUMMARY: 0 errors")
+    races = [line for line in output.splitlines() if "Race reported between" in line]
+    ours = sum("rectifier" in line for line in races)
+    text = f"{ours} races in our kernels, {len(races) - ours} in NVIDIA's"
+    return Row(work, text, passed=ours == 0 and "Internal Sanitizer Error" not in output)
+
+
 def sanitize(host: Host) -> Iterator[Row]:
     """The cases again, under compute-sanitizer."""
     program = shutil.which("compute-sanitizer") or shutil.which(
@@ -43,27 +54,25 @@ def sanitize(host: Host) -> Iterator[Row]:
     )
     if program is None:
         raise PartError("compute-sanitizer was not found; add the toolkit's bin folder to PATH")
-    # Only memcheck looks at the libraries' kernels too.
-    ours = ("--kernel-name", "kns=rectifier")
     runs = {
-        "memcheck, mixed": (("--tool", "memcheck"), MIXED),
-        "memcheck, fp32": (("--tool", "memcheck"), ("--precision", "fp32", "--quick")),
-        "racecheck": (("--tool", "racecheck", *ours), (*MIXED, "--quick")),
-        "synccheck": (("--tool", "synccheck", *ours), (*MIXED, "--quick")),
+        "memcheck, mixed": ("memcheck", MIXED),
+        "memcheck, fp32": ("memcheck", ("--precision", "fp32", "--quick")),
+        "synccheck": ("synccheck", (*MIXED, "--quick")),
+        "racecheck": ("racecheck", (*MIXED, "--quick")),
     }
     processes = {
         work: host.ours(
             work.replace(", ", "-"),
             *CHECK,
             *cases,
-            under=(program, "--error-exitcode", "9", *tool),
+            under=(program, "--tool", tool, "--print-limit", "0"),
         )
         for work, (tool, cases) in runs.items()
     }
     for work, process in processes.items():
         try:
-            summary = process.finish(process.started + SANITIZER_SECONDS - time.time())
-            yield Row(f"compute-sanitizer {work}", summary.splitlines()[-1].strip("= "))
+            output = process.finish(process.started + SANITIZER_SECONDS - time.time())
+            yield sanitizer_row(f"compute-sanitizer {work}", output)
         except PartError as error:
             yield Row(f"compute-sanitizer {work}", str(error), passed=False)
 
