@@ -70,8 +70,9 @@ def steps(host: Host, rivals: list[Process]) -> Iterator[Row]:
             f"{work}: images/s", ours["images_per_second"], rival["images_per_second"], least
         )
         held = ours["peak_memory_mb"]
-        yield memory_row(f"{work}: MB held", held, rival["reserved_mb"], MOST_MEMORY)
-        yield memory_row(f"{work}: against PyTorch's live tensors", held, rival["peak_memory_mb"])
+        yield memory_row(f"{work}: MB held", held, rival["reserved_mb"])
+        live = rival["peak_memory_mb"]
+        yield memory_row(f"{work}: against PyTorch's live tensors", held, live, MOST_MEMORY)
 
 
 def seconds_to_first_step(process: Process) -> float:
