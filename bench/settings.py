@@ -12,6 +12,8 @@ AVX2_ONLY = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    # The compiler's cache does not tell vector widths apart, and mixing them crashes its code.
+    "TORCHINDUCTOR_CACHE_DIR": str(ROOT / ".deps" / "inductor-avx2"),
 }
 
 # All but the default keep freed pages, which spares a step its page faults.
