@@ -5,6 +5,7 @@
 
 #include "base/portable.h"
 #include "base/random.h"
+#include "model/layers.h"
 
 // The rules that every back end must follow to the bit, since a later operation depends on them.
 namespace rectifier::backend {
@@ -50,6 +51,23 @@ template <class Bits>
 RECTIFIER_PORTABLE Bits mark_branch(Bits bits, bool negative, Bits last_bit) {
   const Bits kept = ~(2 * last_bit - 1);
   return negative ? (bits & kept) | last_bit : (bits + last_bit) & kept;
+}
+
+/// Undoes the bias of a moving average that started at 0. Steps count from 0.
+RECTIFIER_PORTABLE inline float adam_correction(float momentum, int64_t step) {
+  return static_cast<float>(1 / (1 - pow(double{momentum}, static_cast<double>(step + 1))));
+}
+
+/// A weight average forgets quickly at first, so that it does not remember the initial weights.
+RECTIFIER_PORTABLE inline float averaging_momentum(float momentum, int64_t step) {
+  return fminf(momentum, static_cast<float>(step) / static_cast<float>(step + 10));
+}
+
+/// What an average pool divides by along one side, for the window that starts at `start`.
+RECTIFIER_PORTABLE inline int pooled_count(const model::Pool& pool, int start, int length) {
+  const int margin = pool.counts_pad ? pool.pad : 0;
+  const int end = start + pool.size;
+  return (end < length + margin ? end : length + margin) - (start > -margin ? start : -margin);
 }
 
 /// Along a side of `length`, bin `bin` of `bins` in a pyramid covers [bin_begin, bin_end).

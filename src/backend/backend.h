@@ -17,13 +17,16 @@ enum class Precision : uint8_t { mixed, fp32 };
 
 /// What changes from one run of a program to the next.
 struct Batch {
-  std::span<const Sample> samples;  ///< at most Program::batch; none for a closing update
-  int whole_size = 0;               ///< the images of all of this step's micro-batches
-  bool first = true;                ///< the step's first micro-batch
+  /// At most Program::batch; none for a closing update. Without an Augment they have no pixels.
+  std::span<const Sample> samples;
+  int whole_size = 0;  ///< the images of all of this step's micro-batches
+  bool first = true;   ///< the step's first micro-batch
   float rate = 0;
   int64_t step = 0;
   /// Changes whenever the weights do, so a kernel knows when to remake its own form of them.
   uint64_t weights_version = 0;
+  /// The same for constant tensors, which change only when weights are loaded.
+  uint64_t constants_version = 0;
 
   int size() const { return static_cast<int>(samples.size()); }
 };

@@ -92,9 +92,9 @@ enum class Saved : uint8_t {
   output    ///< only with bias, activation and max pooling; see backend/arithmetic.h
 };
 
-/// The cheap stages that follow a product, in this order, each optional: bias, activation, LRN,
-/// pooling, dropout (only in an elementwise tail). NaN passes through all of them. Of equal maxima,
-/// the first in the window wins.
+/// The cheap stages that follow a product, in this order, each optional: bias, addend, activation,
+/// LRN, pooling, dropout. Only an elementwise tail has an addend or dropout. NaN passes through all
+/// of them. Of equal maxima, the first in the window wins.
 struct Tail {
   Shape input;
   Shape output;
@@ -115,8 +115,11 @@ struct TailForward {
   Tail tail;
   TensorId input = no_tensor;
   TensorId output = no_tensor;
-  /// u8, for max pooling in training: row * pool size + column of each maximum in its window.
+  /// u8, for max pooling in training: row * pool size + column of each maximum in its window, which
+  /// includes the padding.
   TensorId winners = no_tensor;
+  /// A second map, added to the input; both have the same gradient. Never with Saved::input.
+  TensorId addend = no_tensor;
 };
 
 struct TailBackward {
@@ -128,6 +131,52 @@ struct TailBackward {
   TensorId input_gradient = no_tensor;
   TensorId bias_gradient = no_tensor;
   TensorId slope_gradient = no_tensor;
+  /// From a second reader of an elementwise tail's output; it is added to output_gradient first.
+  TensorId other_gradient = no_tensor;
+};
+
+/// Batch normalisation without its bias, which belongs to the tail that follows:
+///   output = (input - mean) / sqrt(variance + epsilon) * scale.
+struct Norm {
+  Shape shape;
+  float epsilon = 0;
+  /// Each run of this many images, and a shorter last one, has its own mean and (biased) variance.
+  /// With 0 the running ones are used.
+  int group = 0;
+  TensorId scale = no_tensor;
+  TensorId running_mean = no_tensor;  ///< only with group 0, like the next
+  TensorId running_variance = no_tensor;
+  /// Only with groups: f32 [group][mean, 1 / sqrt(variance + epsilon)][channel].
+  TensorId moments = no_tensor;
+
+  int groups(int images) const { return group == 0 ? 1 : divide_up(images, group); }
+};
+
+/// Writes norm.moments, and what the running statistics will move towards: the sums over the groups
+/// of the mean and of the unbiased variance (0 for a single value), each weighted by the group's
+/// images / Batch::whole_size.
+struct Moments {
+  Norm norm;
+  TensorId input = no_tensor;
+  TensorId mean = no_tensor;      ///< f32 [channel]
+  TensorId variance = no_tensor;  ///< f32 [channel]
+};
+
+/// It may be given the same memory to read and to write.
+struct NormForward {
+  Norm norm;
+  TensorId input = no_tensor;
+  TensorId output = no_tensor;
+};
+
+/// With groups, the input gradient includes the paths through the mean and the variance. Either
+/// result may be absent, and the input gradient may be given the output gradient's memory.
+struct NormBackward {
+  Norm norm;
+  TensorId input = no_tensor;
+  TensorId output_gradient = no_tensor;
+  TensorId input_gradient = no_tensor;
+  TensorId scale_gradient = no_tensor;
 };
 
 /// Spatial pyramid pooling (model::Spp). With no levels it only flattens the map into PyTorch's
@@ -135,6 +184,7 @@ struct TailBackward {
 struct Pyramid {
   Shape input;
   std::vector<int> levels;
+  model::PoolKind kind = model::PoolKind::max;  ///< an average has the one level 1, and no winners
 
   int64_t outputs() const {
     int64_t bins = levels.empty() ? input.pixels() : 0;
@@ -178,14 +228,16 @@ struct Totals {
   }
 };
 
-/// Softmax of logits + bias, with the cross-entropy loss.
+/// Softmax of logits + bias, with the cross-entropy loss. In training the target is the sample's
+/// label and mixed label in their shares, times 1 - smoothing, plus smoothing / classes.
 struct Softmax {
   int classes = 0;
   TensorId logits = no_tensor;  ///< f32
   TensorId bias = no_tensor;
   TensorId totals = no_tensor;          ///< read and written
   TensorId probabilities = no_tensor;   ///< f32; inference only
-  TensorId logit_gradient = no_tensor;  ///< training only: (p - one-hot) / Batch::whole_size
+  TensorId logit_gradient = no_tensor;  ///< training only: (p - target) / Batch::whole_size
+  float smoothing = 0;
 };
 
 /// output[i] = source[table[i]], or 0 where the table holds -1. It moves the first layer's weights
@@ -202,7 +254,25 @@ struct Accumulate {
   TensorId sum = no_tensor;
 };
 
-/// v = momentum * v - rate * (decay * w + g); w += v, where rate = Batch::rate * rate_factor.
+/// factor = min(1, limit / (the L2 norm of all the gradients together + 1e-6)), or NaN if that norm
+/// is.
+struct Clip {
+  float limit = 0;
+  std::vector<TensorId> gradients;
+  TensorId factor = no_tensor;  ///< one f32
+};
+
+/// With r = Batch::rate * rate_factor, m = momentum, d = decay and g = gradient * clip factor:
+enum class Rule : uint8_t {
+  momentum,  ///< the papers': v = m v - r (d w + g); w += v
+  nesterov,  ///< PyTorch's: g += d w; v = m v + g; w -= r (g + m v)
+  /// v = m v + (1 - m) g; s = b s + (1 - b) g^2 with b = square_momentum;
+  /// w -= r (d w + v c1 / (sqrt(s c2) + epsilon)), where c1 and c2 are adam_correction() of m and b
+  adamw,
+  follow,  ///< w = m w + (1 - m) g, with no rate and no velocity: a running statistic
+  average  ///< the same with m = averaging_momentum(m, step): the average of the weights `gradient`
+};
+
 struct Update {
   float momentum = 0;
   float decay = 0;
@@ -211,10 +281,35 @@ struct Update {
   TensorId velocity = no_tensor;
   TensorId weights = no_tensor;
   TensorId copy = no_tensor;  ///< if there is one, it gets the new weights in its own type
+  Rule rule = Rule::momentum;
+  TensorId clip_factor = no_tensor;
+  float square_momentum = 0;  ///< AdamW's alone, like the next two
+  float epsilon = 0;
+  TensorId squares = no_tensor;
+};
+
+/// Lets pictures of several sizes share a plan: each map's pixels past its own height and width
+/// become `fill`. It is usually given the same memory to read and to write.
+struct Trim {
+  Shape shape;
+  float fill = 0;                ///< 0, or minus infinity before a max pool
+  TensorId extents = no_tensor;  ///< i32, for each image: height, width
+  TensorId input = no_tensor;
+  TensorId output = no_tensor;
+};
+
+/// Makes a batch of windows by copying each from some place in a store of maps.
+struct CutWindows {
+  Shape window;
+  TensorId maps = no_tensor;  ///< pixels of window.channels; not batched
+  /// i32, for each window: its first pixel in `maps`, and the pixels from one row to the next.
+  TensorId places = no_tensor;
+  TensorId output = no_tensor;
 };
 
 using Operation =
     std::variant<Augment, ProductForward, InputGradient, WeightGradient, TailForward, TailBackward,
-                 PyramidForward, PyramidBackward, Softmax, Gather, Accumulate, Update>;
+                 PyramidForward, PyramidBackward, Softmax, Gather, Accumulate, Update, Moments,
+                 NormForward, NormBackward, Clip, Trim, CutWindows>;
 
 }  // namespace rectifier::backend

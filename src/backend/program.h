@@ -15,6 +15,7 @@ struct Tensor {
   int64_t elements = 0;     ///< for one image if `batched`
   bool batched = false;     ///< images follow each other without gaps
   bool persistent = false;  ///< outlives a step; programs share it by name
+  bool constant = false;    ///< weights that no step changes, such as a frozen layer's
 };
 
 /// One pass over a batch, as operations in running order. Each tensor that is not persistent is

@@ -33,6 +33,10 @@ struct Sample {
 
   /// The class, or -1 if it is not known.
   int label = -1;
+  /// Of two mixed pictures, the second's class and its share of the target. Only training uses
+  /// them.
+  int mixed_label = 0;
+  float mixed_share = 0;
   /// Unique to this use of the image in a run (epoch << 32 | index). Dropout draws from it.
   uint64_t draw = 0;
 };

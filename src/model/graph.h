@@ -29,7 +29,9 @@ class MapTooSmall : public InputError {
   using InputError::InputError;
 };
 
-enum class Role : uint8_t { weights, bias, slopes };
+/// A `scale` is batch normalisation's. Its running mean and variance are `statistics`, which are
+/// measured and not learned.
+enum class Role : uint8_t { weights, bias, slopes, scale, statistics };
 
 /// How a parameter's first values are drawn.
 struct Distribution {
@@ -43,12 +45,13 @@ struct Distribution {
 ///   locally connected  weights [h, w, out, in, k, k]       bias [h, w, out]
 ///   fully connected    weights [out, in]                   bias [out]
 ///   PReLU              slopes [channels] or [1]
+///   batch norm         scale, bias, running mean and running variance, each [channels]
 struct Parameter {
   std::string name;  ///< as in the model file: "conv1.weight"
   Role role = Role::weights;
   std::vector<int64_t> dimensions;
   Distribution start;
-  float rate_factor = 1;
+  float rate_factor = 1;  ///< 0 freezes it; with frozen statistics, training uses the running ones
   std::optional<float> decay;  ///< replaces the recipe's weight decay
 
   int64_t elements() const;
@@ -59,11 +62,12 @@ struct Node {
   Layer layer;
   std::vector<int> inputs;      ///< earlier nodes
   Shape shape;                  ///< of the output
-  std::vector<int> parameters;  ///< weights then bias, or slopes
+  std::vector<int> parameters;  ///< in the order of Parameter's table
 };
 
-/// A network with every size resolved. Nodes are in running order: the first is the Input (RGB),
-/// and the last is the FullyConnected layer whose outputs go to the softmax.
+/// A network with every size resolved. Nodes are in running order, and each but the last is read by
+/// a later one. The first is the Input. In a classifier that is RGB, and the last is the
+/// FullyConnected layer whose outputs go to the softmax.
 struct Graph {
   std::string name;
   std::vector<Node> nodes;
@@ -71,17 +75,21 @@ struct Graph {
 
   Shape input_shape() const { return nodes.front().shape; }
   int classes() const { return nodes.back().shape.channels; }
+  /// The length of the last hidden layer, which is the classifier's input.
+  int64_t features() const { return nodes[nodes.back().inputs.front()].shape.elements(); }
+  /// Without the statistics.
   int64_t parameter_count() const;
   /// For one image, forward.
   int64_t multiply_adds(const Node& node) const;
   int64_t multiply_adds() const;
 
-  /// Adds a layer after the last node, with its shape and parameters (which start at zero, slopes
-  /// at the activation's). Refuses, naming the layer and its numbers, if it does not fit.
-  Node& append(std::string layer_name, const Layer& layer);
+  /// Adds a layer that reads `inputs`, or else the last node, with its shape and parameters (which
+  /// start at zero; scales and variances at 1, slopes at the activation's). Refuses, naming the
+  /// layer and its numbers, if it does not fit.
+  Node& append(std::string layer_name, const Layer& layer, std::vector<int> inputs = {});
 };
 
 /// A graph that holds only its input.
-Graph start_graph(std::string name, int height, int width);
+Graph start_graph(std::string name, int height, int width, int channels = 3);
 
 }  // namespace rectifier::model

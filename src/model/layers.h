@@ -9,13 +9,14 @@ namespace rectifier::model {
 
 struct Input {};
 
-/// A square convolution, plus a bias for each output channel.
+/// A square convolution.
 struct Convolution {
   int channels = 0;
   int kernel = 0;
   int stride = 1;
   int pad = 0;
   int groups = 1;
+  bool biased = true;  ///< adds a bias for each output channel
 };
 
 /// A convolution with its own weights and biases at every output position.
@@ -55,15 +56,34 @@ struct Lrn {
 
 enum class PoolKind : uint8_t { max, average };
 
-/// Windows are cut off at the map's edge, and an average divides by the pixels that remain.
+/// Windows start `pad` before the map and are cut off at its edge. An average divides by the pixels
+/// that remain.
 struct Pool {
   static constexpr int max_size = 15;  ///< of a max pool, so that a place in a window fits a byte
 
   PoolKind kind = PoolKind::max;
   int size = 2;
   int stride = 2;
-  bool round_up = false;  ///< keep a last, partial window, as PyTorch's ceil_mode does
+  bool round_up = false;    ///< keep a last, partial window, as PyTorch's ceil_mode does
+  int pad = 0;              ///< less than the size
+  bool counts_pad = false;  ///< an average also counts the window's pixels within the padding
 };
+
+/// Pools each channel's whole map.
+struct GlobalPool {
+  PoolKind kind = PoolKind::average;
+};
+
+/// (x - mean) / sqrt(variance + epsilon) * scale + bias for each channel. Training takes the mean
+/// and the variance from the images at hand, and moves the running ones, which inference uses,
+/// towards them by the share `momentum`.
+struct BatchNorm {
+  float epsilon = 1e-5F;
+  float momentum = 0.1F;
+};
+
+/// The sum of two maps of one shape.
+struct Add {};
 
 /// Spatial pyramid max pooling. The output is 1 x 1, ordered by level, channel, row, column.
 struct Spp {
@@ -78,6 +98,6 @@ struct Dropout {
 };
 
 using Layer = std::variant<Input, Convolution, LocallyConnected, FullyConnected, Activation, Lrn,
-                           Pool, Spp, Dropout>;
+                           Pool, Spp, Dropout, GlobalPool, BatchNorm, Add>;
 
 }  // namespace rectifier::model

@@ -23,6 +23,9 @@ enum class Fit : uint8_t {
   stretch  ///< scaled to it exactly
 };
 
+/// Pillow's filters of these names, antialiased.
+enum class Filter : uint8_t { bilinear, bicubic };
+
 /// How a picture becomes the network's input: it is fitted to the frame, the network sees the
 /// frame's centre, and that is normalised. Stored in the model file.
 struct Preprocessing {
@@ -30,6 +33,7 @@ struct Preprocessing {
   int frame_width = 256;
   Fit fit = Fit::crop;
   Normalisation normalisation;
+  Filter filter = Filter::bilinear;  ///< of the fit to the frame
 };
 
 }  // namespace rectifier::model

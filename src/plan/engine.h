@@ -31,6 +31,13 @@ struct PlanSummary {
   size_t persistent_bytes = 0;  ///< weights, their copies and velocities
 };
 
+/// What training keeps of a parameter beside its weights.
+enum class Slot : uint8_t {
+  velocity,
+  squares,  ///< AdamW's second moment
+  average   ///< with Options::averaging. It starts at the loaded weights
+};
+
 /// A network planned for one back end, with its weights and optimiser state. Every tensor that
 /// passes in or out has PyTorch's layout.
 class Engine {
@@ -45,10 +52,15 @@ class Engine {
   PlanSummary summary() const;
 
   void load_weights(const model::ValueSource& source);
-  void load_velocities(const model::ValueSource& source);
+  /// Frozen parameters have no slots, and statistics have no velocity.
+  bool has(Slot slot, int parameter) const;
+  /// After load_weights(). It asks `source` only for the parameters that have the slot.
+  void load(Slot slot, const model::ValueSource& source);
   /// The result may look at the engine's memory, so it holds only until the next step.
   model::Values weights(int parameter) const;
-  model::Values velocities(int parameter) const;
+  model::Values values(Slot slot, int parameter) const;
+  /// What predict() uses: the parameter's average if it has one, or else its weights.
+  model::Values predicting_weights(int parameter) const;
   /// The last step's gradient. Needs Options::keep_gradients.
   model::Values gradients(int parameter) const;
 
@@ -59,8 +71,9 @@ class Engine {
   void set_training_totals(const backend::Totals& totals);
 
   /// Fills samples x classes `probabilities`, for any number of samples, and returns the sums over
-  /// those that have a label.
-  backend::Totals predict(std::span<const Sample> samples, std::span<float> probabilities);
+  /// those that have a label. `features`, unless empty, gets samples x Graph::features().
+  backend::Totals predict(std::span<const Sample> samples, std::span<float> probabilities,
+                          std::span<float> features = {});
 
   /// Runs what summary() describes on one micro-batch, a kernel at a time, and times each.
   PlanSummary profile(std::span<const Sample> samples, float rate);

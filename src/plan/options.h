@@ -4,6 +4,9 @@
 
 namespace rectifier::plan {
 
+/// See backend::Rule.
+enum class Optimiser : uint8_t { momentum, nesterov, adamw };
+
 struct Options {
   bool training = false;
   int batch = 1;
@@ -15,9 +18,17 @@ struct Options {
 
   uint64_t seed = 0;  ///< of dropout
   float momentum = 0.9F;
-  float weight_decay = 0;  ///< never applied to PReLU's slopes
-  bool decay_biases = true;
+  float weight_decay = 0;    ///< never applied to PReLU's slopes
+  bool decay_biases = true;  ///< and batch normalisation's scales
   bool keep_gradients = false;
+
+  Optimiser optimiser = Optimiser::momentum;
+  float square_momentum = 0.999F;  ///< AdamW's second beta; `momentum` is its first
+  float epsilon = 1e-8F;           ///< AdamW's
+  float label_smoothing = 0;
+  float clip = 0;       ///< the longest L2 norm of all gradients together; 0 for no limit
+  float averaging = 0;  ///< the momentum of a moving average of the weights; 0 for none
+  int norm_group = 32;  ///< the images that share batch normalisation's statistics
 };
 
 }  // namespace rectifier::plan
