@@ -8,8 +8,8 @@ namespace rectifier::backend::cpu {
 bool winograd_fuses(const TileRoutines& tile, const Tail& tail) {
   if (tail.lrn || tail.dropout || tail.saved == Saved::input) return false;
   // No window may cross the edge of a tile.
-  return !tail.pool ||
-         (tail.pool->size == tail.pool->stride && tile.outputs % tail.pool->size == 0);
+  return !tail.pool || (tail.pool->pad == 0 && tail.pool->size == tail.pool->stride &&
+                        tile.outputs % tail.pool->size == 0);
 }
 
 TileWriter::TileWriter(const Machine& machine, const Program& program, TensorId target,
