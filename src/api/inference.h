@@ -1,11 +1,15 @@
 #pragma once
 
+#include <span>
 #include <string>
+#include <vector>
 
 #include "api/session.h"
 #include "base/function_ref.h"
 #include "data/dataset.h"
-#include "evaluate/pass.h"
+#include "evaluate/metrics.h"
+#include "evaluate/protocol.h"
+#include "evaluate/results.h"
 #include "model/model_file.h"
 
 namespace rectifier::api {
@@ -13,13 +17,30 @@ namespace rectifier::api {
 struct Inference {
   std::string task;  ///< for progress reports
   const model::Model& model;
-  const data::Dataset& dataset;
+  const data::Dataset& dataset;  ///< every item is read, whatever its split
   Compute compute;
   bool strict = false;  ///< refuse the first skipped file
+  /// Also give the last hidden layer of `model`, for the centre view at the model's own frame,
+  /// whatever the protocol.
+  bool features = false;
+  evaluate::Protocol protocol;
+  std::span<const model::Model> with;  ///< the other members of an ensemble
 };
 
-/// Runs the model on the centre view of each item, in order.
-void infer(const Inference& inference, ThreadPool& pool, Observer& observer,
-           FunctionRef<void(const evaluate::Outcome&)> receive);
+using Receiver = FunctionRef<void(const evaluate::Results&)>;
+
+/// Runs the models on each item, in order, and goes on past unreadable files. It opens the device,
+/// reports progress, and throws Stopped if the observer asks.
+void infer(const Inference& inference, ThreadPool& pool, Observer& observer, Receiver receive);
+
+struct Scored {
+  std::vector<evaluate::ImageOutcome> outcomes;  ///< of the readable items, in order
+  Metrics metrics;
+  std::vector<data::Skipped> skipped;  ///< the unreadable items; no warning has been given
+};
+
+/// infer() on items that are labelled in the model's order. Refuses if over a tenth of them, or a
+/// whole class, cannot be read. `receive` sees each batch too.
+Scored score(const Inference& inference, ThreadPool& pool, Observer& observer, Receiver receive);
 
 }  // namespace rectifier::api

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace rectifier::evaluate {
+
+/// What a network is shown of a picture. docs/evaluation.md defines each.
+enum class Views : uint8_t { centre, ten, map, dense };
+
+/// The probabilities are the mean over the views at each scale.
+struct Protocol {
+  Views views = Views::centre;
+  /// Short sides of the frame. Empty for each model's own frame.
+  std::vector<int> scales;
+};
+
+}  // namespace rectifier::evaluate
