@@ -121,7 +121,7 @@ Image read_image(const fs::path& path) { return one_file(path).image(0); }
 
 Image centre_view(const fs::path& path, const View& view) {
   check_view(view, {});
-  const Framing framing{view.frame, view.fit};
+  const Framing framing = framing_of(view);
   const auto target = [&](Size original) { return framing.target(original); };
   const OwnedPicture picture = keep(decode_or_refuse(one_file(path), 0, target), framing);
   return resample(centre_sample(picture.view(), framing, view.input), view.input);

@@ -73,6 +73,11 @@ Start centred(const Axis& axis, int input, int mean_length) {
           (mean_length - input) / 2};
 }
 
+/// One CenterCrop of the fitted picture, which can lie a pixel from the centre of its frame.
+Start cropped_once(const Axis& axis, int input, int mean_length) {
+  return {frame_start(axis.fitted, input), frame_start(mean_length, input)};
+}
+
 /// The mean image has the unscaled frame's size, and is cropped at the same relative place.
 Start drawn(const Axis& axis, int input, int mean_length, bool whole, RandomStream& random) {
   const bool beyond_frame = whole && axis.fitted > axis.frame;
@@ -106,6 +111,8 @@ void add_colour_noise(Sample& sample, const Statistics& statistics, float deviat
 bool worth_scaling(Size original, Size target, Size result, const Framing& framing) {
   if (target.pixels() <= original.pixels()) return true;
   if (framing.min_side != framing.max_side) return false;
+  // Back ends resample with the bilinear filter only.
+  if (framing.filter == model::Filter::bicubic && !framing.whole()) return true;
   return result.pixels() <= std::max<int64_t>(4 * original.pixels(), 128 * 128);
 }
 
@@ -139,13 +146,15 @@ OwnedPicture keep(Decoded decoded, const Framing& framing) {
       .top = decoded.top + static_cast<float>(frame_start(target.height, size.height) * step_y),
       .step_x = static_cast<float>(step_x),
       .step_y = static_cast<float>(step_y)};
-  return {resample(window, size), original, cut};
+  return {resample(window, size, framing.filter), original, cut};
 }
 
 Sample centre_sample(const Picture& picture, const Framing& framing, Size input) {
   const Axes axes(picture, framing.frame, framing.fit);
-  return sample_at(picture, axes, centred(axes.x, input.width, framing.frame.width),
-                   centred(axes.y, input.height, framing.frame.height));
+  // The bicubic filter marks timm's preprocessing, whose frames leave odd margins.
+  const auto start = framing.filter == model::Filter::bicubic ? cropped_once : centred;
+  return sample_at(picture, axes, start(axes.x, input.width, framing.frame.width),
+                   start(axes.y, input.height, framing.frame.height));
 }
 
 Sample random_sample(const Picture& picture, const View& view, const Augmentation& augmentation,

@@ -16,6 +16,7 @@ struct Framing {
   /// As in Augmentation. If 0, only what lies within the frame is needed.
   int min_side = 0;
   int max_side = 0;
+  model::Filter filter = model::Filter::bilinear;
 
   bool whole() const { return max_side > 0; }
   /// The frame, scaled until its short side is `side`.
@@ -23,6 +24,11 @@ struct Framing {
   /// The size that a picture is scaled to, before any of it is cut off.
   Size target(Size original) const;
 };
+
+/// What evaluation keeps.
+inline Framing framing_of(const View& view) {
+  return {.frame = view.frame, .fit = view.fit, .filter = view.filter};
+}
 
 /// The pixels that are kept of a picture, which someone else owns.
 struct Picture {

@@ -25,7 +25,7 @@ void ask_for_pages(const std::vector<Bytes>& ranges) {
 class InOrder : public Schedule {
  public:
   InOrder(const Dataset& data, const View& view)
-      : Schedule(data, every_item(data), 0), framing_{view.frame, view.fit}, input_(view.input) {}
+      : Schedule(data, every_item(data), 0), framing_(framing_of(view)), input_(view.input) {}
 
   OwnedPicture load(uint32_t item) const override { return load_picture(dataset, item, framing_); }
 

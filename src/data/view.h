@@ -14,10 +14,14 @@ struct View {
   Size input;
   Size frame;
   model::Fit fit = model::Fit::crop;
+  model::Filter filter = model::Filter::bilinear;
 };
 
 inline View view_of(Size input, const model::Preprocessing& preprocessing) {
-  return {input, {preprocessing.frame_height, preprocessing.frame_width}, preprocessing.fit};
+  return {input,
+          {preprocessing.frame_height, preprocessing.frame_width},
+          preprocessing.fit,
+          preprocessing.filter};
 }
 
 /// What is drawn at random for each use of a training image.
