@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -44,10 +45,15 @@ struct InspectOptions {
   NetworkChanges changes;
   std::optional<int> classes;
 
-  bool plan = false;                ///< also plan a step; the settings below need it
-  std::optional<std::string> mode;  ///< "train" (the default) or "infer"
-  std::optional<int> batch;         ///< 128 by default
+  bool plan = false;                ///< also plan a step
+  std::optional<std::string> mode;  ///< of the plan: "train" (the default) or "infer"
+  std::optional<int> batch;  ///< 128 by default; for `signal`, up to 32 by the network's cost
   Compute compute;
+
+  bool signal = false;  ///< also measure each layer's Signal
+  /// Labelled images to measure it on, in place of random pixels and labels.
+  std::optional<std::filesystem::path> data;
+  std::optional<int64_t> seed;  ///< of those, and of an untrained network's weights; 0 by default
 };
 
 struct Slopes {
@@ -56,15 +62,23 @@ struct Slopes {
   double most = 0;
 };
 
+/// Variances over all images, positions and channels of a layer's product, before its bias.
+struct Signal {
+  double forward = 0;
+  double backward = 0;  ///< of the gradient of each image's own loss
+};
+
 struct LayerInfo {
   std::string name;
   std::string description;  ///< "convolution 3x3, pad 1"
   int height = 0;           ///< of the output, as are the next two
   int width = 0;
   int channels = 0;
-  int64_t parameters = 0;
-  int64_t multiply_adds = 0;     ///< for one image, forward
-  std::optional<Slopes> slopes;  ///< of a trained PReLU
+  int64_t parameters = 0;           ///< without batch normalisation's statistics
+  int64_t multiply_adds = 0;        ///< for one image, forward
+  std::optional<Slopes> slopes;     ///< of a trained PReLU
+  std::vector<std::string> inputs;  ///< the layers that it reads
+  std::optional<Signal> signal;     ///< of a layer with weights, if it was asked for
 };
 
 struct Inspection {
@@ -75,6 +89,7 @@ struct Inspection {
   std::vector<LayerInfo> layers;
   std::string preprocessing;  ///< of a trained model, in words; otherwise empty
   std::optional<Plan> plan;
+  std::string signal_source;  ///< the images that the signal was measured on, in words
 };
 
 /// Describes a network or a trained model.
