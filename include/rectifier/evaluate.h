@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <string>
+#include <optional>
 #include <vector>
 
 #include "rectifier/data.h"
 #include "rectifier/devices.h"
+#include "rectifier/metrics.h"
 #include "rectifier/observer.h"
+#include "rectifier/protocol.h"
 
 namespace rectifier {
 
@@ -16,23 +18,27 @@ struct EvaluateOptions {
   std::filesystem::path data;
   bool strict = false;  ///< refuse at the first file that would be skipped
   Compute compute;
+  TestProtocol protocol;
+  /// Another model with the same class names, scored alone with the same views and scales.
+  std::optional<std::filesystem::path> against;
+  std::optional<std::filesystem::path> csv;     ///< also write a row an image to this file
+  std::optional<std::filesystem::path> report;  ///< also write a page to this file
 };
 
-struct ClassScore {
-  std::string name;
-  int64_t images = 0;     ///< that have this label
-  int64_t correct = 0;    ///< of those, the ones whose best class it is
-  int64_t predicted = 0;  ///< of all images, the ones whose best class it is
+/// How the other model did on the same images. Its classes are in the first model's order.
+struct Comparison : Metrics {
+  std::filesystem::path model;
+  int64_t fixed = 0;   ///< images that only the first model gets right
+  int64_t broken = 0;  ///< images that only this one gets right
 };
 
-struct Evaluation {
-  Scores scores;
-  std::vector<ClassScore> per_class;  ///< in the model's order
+struct Evaluation : Metrics {
   std::vector<SkippedFile> skipped;
+  std::optional<Comparison> against;
 };
 
-/// Scores the centre view of the validation images, each once. On the data that the model's run
-/// was trained on, those are the run's own; data without a validation split are taken whole.
+/// Scores the validation images, each once. On the data that the model's run was trained on, those
+/// are the run's own; data without a validation split are taken whole.
 Evaluation evaluate_model(const EvaluateOptions& options, Observer& observer);
 
 }  // namespace rectifier

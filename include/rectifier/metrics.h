@@ -36,6 +36,12 @@ struct ClassScore {
   }
 };
 
+/// The class's top-1 error by one model minus that by another. None if it has no images.
+inline std::optional<double> error_difference(const ClassScore& own, const ClassScore& other) {
+  if (own.images == 0) return std::nullopt;
+  return static_cast<double>(other.correct - own.correct) / static_cast<double>(own.images);
+}
+
 /// A cell of the confusion matrix. Classes are indices into Metrics::per_class.
 struct Confusion {
   int label = 0;

@@ -1,61 +1,13 @@
 #include "cli/json.h"
 
-#include <nlohmann/json.hpp>
-#include <utility>
+#include <functional>
+
+#include "cli/json_parts.h"
 
 namespace rectifier::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-/// A file's name may hold any bytes; those that are not UTF-8 become U+FFFD.
-std::string line(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
-}
-
-Json json_of(double number) { return number; }
-Json json_of(const Scores& scores);
-
-template <class T>
-Json json_or_null(const std::optional<T>& value) {
-  return value ? json_of(*value) : Json();
-}
-
-Json ratio(int64_t part, int64_t whole) {
-  return whole > 0 ? Json(static_cast<double>(part) / static_cast<double>(whole)) : Json();
-}
-
-template <class T, class Convert>
-Json array_of(const std::vector<T>& items, const Convert& convert) {
-  Json array = Json::array();
-  for (const T& item : items) array.push_back(convert(item));
-  return array;
-}
-
-/// An object keyed by the items' names, which differ. It appends, since inserting would search.
-template <class T, class Convert>
-Json object_of(const std::vector<T>& items, const Convert& convert) {
-  Json::object_t object;
-  object.reserve(items.size());
-  for (const T& item : items) object.emplace_back(item.name, convert(item));
-  return object;
-}
-
-Json json_of(const Scores& scores) {
-  return {{"images", scores.images},
-          {"top1_error", scores.top1_error},
-          {"top5_error", json_or_null(scores.top5_error)},
-          {"balanced_accuracy", scores.balanced_accuracy},
-          {"loss", scores.loss}};
-}
-
-Json json_of(const std::vector<SkippedFile>& skipped) {
-  return array_of(skipped, [](const SkippedFile& file) {
-    return Json{{"path", file.path}, {"reason", file.reason}};
-  });
-}
-
-Json json_of(const Plan& plan) {
+Json plan_json(const Plan& plan) {
   const auto step_json = [](const PlanStep& step) {
     Json json{{"layer", step.layer},
               {"operations", step.operations},
@@ -99,24 +51,6 @@ std::string json_line(const TrainResult& result) {
                {"validation", json_or_null(result.epochs.at(result.best_epoch - 1).validation)}});
 }
 
-std::string json_line(const Evaluation& evaluation) {
-  Json json = json_of(evaluation.scores);
-  json["per_class"] = object_of(evaluation.per_class, [](const ClassScore& score) {
-    return Json{{"images", score.images},
-                {"top1_error", ratio(score.images - score.correct, score.images)},
-                {"precision", ratio(score.correct, score.predicted)}};
-  });
-  json["skipped"] = json_of(evaluation.skipped);
-  return line(json);
-}
-
-std::string json_line(const Prediction& prediction) {
-  const auto guess_json = [](const Guess& guess) {
-    return Json{{"class", guess.name}, {"probability", guess.probability}};
-  };
-  return line({{"path", prediction.path}, {"top", array_of(prediction.top, guess_json)}});
-}
-
 std::string json_line(const DataCheck& check) {
   const auto splits_json = [](const ClassImages& images) {
     return Json{{"train", images.train}, {"validation", images.validation}, {"test", images.test}};
@@ -147,7 +81,7 @@ std::string json_line(const Inspection& inspection) {
             {"classes", inspection.classes},
             {"layers", array_of(inspection.layers, layer_json)}};
   if (!inspection.preprocessing.empty()) json["preprocessing"] = inspection.preprocessing;
-  if (inspection.plan) json["plan"] = json_of(*inspection.plan);
+  if (inspection.plan) json["plan"] = plan_json(*inspection.plan);
   return line(json);
 }
 
@@ -165,7 +99,7 @@ std::string json_line(const BenchResult& result) {
   if (result.peaks) {
     json["peaks"] = {{"multiply_adds_per_second", result.peaks->multiply_adds_per_second},
                      {"bytes_per_second", result.peaks->bytes_per_second}};
-    json["profile"] = json_of(result.plan)["steps"];
+    json["profile"] = plan_json(result.plan)["steps"];
   }
   return line(json);
 }

@@ -11,6 +11,7 @@ namespace rectifier::cli {
 std::string json_line(const TrainResult& result);
 std::string json_line(const Evaluation& evaluation);
 std::string json_line(const Prediction& prediction);
+std::string json_line(const EmbedResult& result);
 std::string json_line(const DataCheck& check);
 std::string json_line(const PreviewResult& result);
 std::string json_line(const Inspection& inspection);

@@ -128,14 +128,8 @@ Size Framing::target(Size original) const {
   return fitted(original, whole() ? frame_at(max_side) : frame, fit);
 }
 
-OwnedPicture keep(Decoded decoded, const Framing& framing) {
+Image scaled(const Decoded& decoded, Size target, Size size, model::Filter filter) {
   const Size original = decoded.original;
-  const Size target = framing.target(original);
-  const bool cut = !framing.whole() && framing.fit == Fit::crop;
-  const Size size = cut ? framing.frame : target;
-  if (size == original || !worth_scaling(original, target, size, framing)) {
-    return {std::move(decoded.image), original, false};
-  }
   const double step_x = static_cast<double>(original.width) / decoded.reduction / target.width;
   const double step_y = static_cast<double>(original.height) / decoded.reduction / target.height;
   const Sample window{
@@ -146,7 +140,18 @@ OwnedPicture keep(Decoded decoded, const Framing& framing) {
       .top = decoded.top + static_cast<float>(frame_start(target.height, size.height) * step_y),
       .step_x = static_cast<float>(step_x),
       .step_y = static_cast<float>(step_y)};
-  return {resample(window, size, framing.filter), original, cut};
+  return resample(window, size, filter);
+}
+
+OwnedPicture keep(Decoded decoded, const Framing& framing) {
+  const Size original = decoded.original;
+  const Size target = framing.target(original);
+  const bool cut = !framing.whole() && framing.fit == Fit::crop;
+  const Size size = cut ? framing.frame : target;
+  if (size == original || !worth_scaling(original, target, size, framing)) {
+    return {std::move(decoded.image), original, false};
+  }
+  return {scaled(decoded, target, size, framing.filter), original, cut};
 }
 
 Sample centre_sample(const Picture& picture, const Framing& framing, Size input) {

@@ -47,6 +47,9 @@ struct OwnedPicture {
   Picture view() const { return {image.pixels.data(), image.size, original, cut}; }
 };
 
+/// The central `size` pixels of the picture once it is scaled to `target`.
+Image scaled(const Decoded& decoded, Size target, Size size, model::Filter filter);
+
 /// Scales and cuts a picture so that samples of it are plain crops. One that would grow a lot is
 /// kept as it is, and its samples have steps below 1.
 OwnedPicture keep(Decoded decoded, const Framing& framing);
