@@ -54,6 +54,10 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
   }
 }
 
+void AtomicFile::overwrite_start(std::string_view bytes) {
+  if (pwrite(descriptor_, bytes.data(), bytes.size(), 0) != std::ssize(bytes)) fail_writing();
+}
+
 void AtomicFile::commit() {
   if (fsync(descriptor_) != 0 || rename(partial_.c_str(), path_.c_str()) != 0) fail_writing();
   close(std::exchange(descriptor_, -1));

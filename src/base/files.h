@@ -19,6 +19,8 @@ class AtomicFile {
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  /// Replaces the first bytes, such as a header whose counts are known last.
+  void overwrite_start(std::string_view bytes);
   void commit();
 
  private:
