@@ -10,11 +10,16 @@ dependencies:
   - gperftools=2.18  # allocators that the rival may be faster with
   - libjemalloc=5.3
   - pip:
+      - faiss-cpu==1.16.1
       - numpy==2.4.6
       - onnx==1.24.0
       - onnxruntime==1.32.0
       - openvino==2026.5.1
       - pillow==13.0.0
+      - playwright==1.66.1
       - pytest==9.2.0
       - safetensors==0.8.0
+      - scikit-learn==1.9.1
+      - timm==1.0.32
       - torch==2.16.0
+      - torchvision==0.29.2

@@ -20,12 +20,19 @@ struct Learning {
   std::optional<float> bias_rate_factor;  ///< otherwise rate_factor
   std::optional<float> decay;
   std::optional<float> bias_decay;  ///< otherwise decay
+
+  // Batch normalisation's.
+  float scale = 1;
+  std::optional<float> scale_rate_factor;  ///< otherwise rate_factor
+  std::optional<float> scale_decay;        ///< otherwise decay
+  std::optional<bool> frozen_statistics;   ///< otherwise true where rate_factor is 0
 };
 
 struct DescribedLayer {
   std::string name;
   Layer layer;
   Learning learning;
+  std::vector<int> inputs;  ///< as nodes are numbered: 0 is the input, 1 the first layer
 };
 
 struct Description {
@@ -33,8 +40,8 @@ struct Description {
   std::string summary;
   Size size;
   Size frame;
-  /// One for each node after the input: repeats, activations and dropout are spelt out. The last
-  /// is the classifier.
+  /// One for each node after the input: blocks, repeats, activations and dropout are spelt out. The
+  /// last is the classifier.
   std::vector<DescribedLayer> layers;
 };
 

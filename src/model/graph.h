@@ -35,7 +35,13 @@ enum class Role : uint8_t { weights, bias, slopes, scale, statistics };
 
 /// How a parameter's first values are drawn.
 struct Distribution {
-  enum class Kind : uint8_t { constant, normal, uniform };
+  enum class Kind : uint8_t {
+    constant,
+    normal,
+    uniform,
+    identity,  ///< a convolution's first filters pass one channel each; the others are uniform
+    whitening  ///< training computes it from the images; until then it is normal
+  };
   Kind kind = Kind::constant;
   float scale = 0;  ///< the value, the standard deviation, or the bound of (-scale, scale)
 };
@@ -87,6 +93,8 @@ struct Graph {
   /// start at zero; scales and variances at 1, slopes at the activation's). Refuses, naming the
   /// layer and its numbers, if it does not fit.
   Node& append(std::string layer_name, const Layer& layer, std::vector<int> inputs = {});
+  /// Refuses a graph in which a node other than the last is read by none.
+  void check_connected() const;
 };
 
 /// A graph that holds only its input.

@@ -22,8 +22,13 @@ struct Initialisation {
     he_backward,      ///< "he-backward", in every layer
     xavier,           ///< "xavier": uniform, as Glorot and Bengio give it
     xavier_gaussian,  ///< "xavier-gaussian": variance 1 / inputs
-    normal,           ///< a number: the standard deviation, which is `scale`
-    uniform           ///< "uniform:B": between -B and B, where B is `scale`
+    whitening,        ///< "whitening": computed from the images, in the first convolution
+    /// "identity:B": a convolution's first filters pass their channel through, and all other
+    /// weights
+    /// are uniform within B, which is `scale`. "identity" has B = 1 / sqrt(inputs).
+    identity,
+    normal,  ///< a number: the standard deviation, which is `scale`
+    uniform  ///< "uniform:B": between -B and B, where B is `scale`
   };
   Scheme scheme = Scheme::he;
   float scale = 0;

@@ -18,18 +18,20 @@ constexpr const char* network_key = "rectifier.network";
 constexpr const char* classes_key = "rectifier.classes";
 constexpr const char* preprocessing_key = "rectifier.preprocessing";
 constexpr const char* mean_name = "preprocessing.mean";
-constexpr std::string_view velocity_suffix = ".velocity";
+
+/// Each slot, with what its tensors' names add to their parameters'.
+constexpr std::array<std::pair<SlotValues Model::*, std::string_view>, 3> slots{
+    {{&Model::velocities, ".velocity"},
+     {&Model::squares, ".squares"},
+     {&Model::averages, ".average"}}};
 
 /// In the order of Fit.
 constexpr std::array<std::string_view, 3> fit_names{"crop", "pad", "stretch"};
+/// In the order of Filter.
+constexpr std::array<std::string_view, 2> filter_names{"bilinear", "bicubic"};
 
-std::vector<TensorShape> tensor_shapes(const Graph& graph, std::string_view suffix = "") {
-  std::vector<TensorShape> shapes;
-  shapes.reserve(graph.parameters.size());
-  for (const Parameter& parameter : graph.parameters) {
-    shapes.push_back({fmt::format("{}{}", parameter.name, suffix), parameter.dimensions});
-  }
-  return shapes;
+TensorShape shape_of(const Parameter& parameter, std::string_view suffix) {
+  return {fmt::format("{}{}", parameter.name, suffix), parameter.dimensions};
 }
 
 TensorShape mean_shape(const Normalisation& normalisation) {
@@ -71,6 +73,7 @@ Metadata metadata_of(const Model& model) {
   metadata[preprocessing_key] =
       dump_json({{"frame", {preprocessing.frame_height, preprocessing.frame_width}},
                  {"fit", fit_names[static_cast<size_t>(preprocessing.fit)]},
+                 {"filter", filter_names[static_cast<size_t>(preprocessing.filter)]},
                  {"mean_size", {normalisation.mean_height, normalisation.mean_width}},
                  {"scale", normalisation.scale}});
   return metadata;
@@ -79,7 +82,10 @@ Metadata metadata_of(const Model& model) {
 void check_version(const Metadata& metadata, const std::string& path) {
   const auto found = metadata.find(version_key);
   if (found == metadata.end()) {
-    refuse("{} holds tensors but no Rectifier model; give a file that training wrote.", path);
+    refuse(
+        "{} holds tensors but no Rectifier model; convert it with: rectifier import {} --out "
+        "model.safetensors",
+        path, path);
   }
   const std::string& text = found->second;
   int version = 0;
@@ -90,27 +96,39 @@ void check_version(const Metadata& metadata, const std::string& path) {
   }
 }
 
+template <class Choice>
+Choice named(std::span<const std::string_view> names, const std::string& name) {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) throw std::out_of_range(name);
+  return static_cast<Choice>(found - names.begin());
+}
+
 /// Throws std::out_of_range or a JSON error if a part is missing.
 Preprocessing read_preprocessing(const SafetensorsFile& file) {
   const Json stored = Json::parse(file.metadata().at(preprocessing_key));
   const auto side = [&](const char* key, size_t axis) {
     return static_cast<int>(std::clamp<double>(stored.at(key).at(axis), 0, INT32_MAX));
   };
-  const auto* fit = std::ranges::find(fit_names, stored.at("fit").get<std::string>());
-  if (fit == fit_names.end()) throw std::out_of_range("fit");
   Normalisation normalisation{{}, side("mean_size", 0), side("mean_size", 1), stored.at("scale")};
   const Values mean = file.values(mean_shape(normalisation));
   normalisation.mean.assign(mean.numbers.begin(), mean.numbers.end());
-  return {side("frame", 0), side("frame", 1), static_cast<Fit>(fit - fit_names.begin()),
-          std::move(normalisation)};
+  return {side("frame", 0), side("frame", 1), named<Fit>(fit_names, stored.at("fit")),
+          std::move(normalisation),
+          named<Filter>(filter_names, stored.value("filter", "bilinear"))};
 }
 
-/// Every tensor is checked now, so that a damaged file is refused before any work.
-ValueSource source_of(const SafetensorsFile& file, const std::vector<TensorShape>& shapes) {
-  std::vector<Values> tensors;
-  tensors.reserve(shapes.size());
-  for (const TensorShape& shape : shapes) tensors.push_back(file.values(shape));
-  return [tensors = std::move(tensors)](int index) { return tensors.at(index); };
+/// The weights, which must all be there, or with a suffix what the file has of a slot. Every tensor
+/// is checked now, so that a damaged file is refused before any work.
+SlotValues read_tensors(const SafetensorsFile& file, const Graph& graph, std::string_view suffix) {
+  std::vector<int> present;
+  std::map<int, Values> tensors;
+  for (int index = 0; index < std::ssize(graph.parameters); ++index) {
+    const TensorShape shape = shape_of(graph.parameters[index], suffix);
+    if (!suffix.empty() && !file.tensors().contains(shape.name)) continue;
+    present.push_back(index);
+    tensors[index] = file.values(shape);
+  }
+  return {present, [tensors = std::move(tensors)](int index) { return tensors.at(index); }};
 }
 
 Model read_model(const SafetensorsFile& file, const std::string& path) {
@@ -118,11 +136,8 @@ Model read_model(const SafetensorsFile& file, const std::string& path) {
   Model model{parse_network(metadata.at(network_key), "The network in " + path).graph,
               Json::parse(metadata.at(classes_key)).get<std::vector<std::string>>(),
               read_preprocessing(file)};
-  model.weights = source_of(file, tensor_shapes(model.graph));
-  const std::vector<TensorShape> velocities = tensor_shapes(model.graph, velocity_suffix);
-  if (file.tensors().contains(velocities.front().name)) {
-    model.velocities = source_of(file, velocities);
-  }
+  model.weights = read_tensors(file, model.graph, "").values;
+  for (const auto& [slot, suffix] : slots) model.*slot = read_tensors(file, model.graph, suffix);
   model.extra = metadata;
   for (const char* key : {version_key, network_key, classes_key, preprocessing_key}) {
     model.extra.erase(key);
@@ -137,24 +152,38 @@ void save_model(const std::filesystem::path& path, const Model& model) {
     fail("The model for {} cannot be saved: {}.", path.string(), problem);
   }
   const Normalisation& normalisation = model.preprocessing.normalisation;
-  std::vector<TensorShape> shapes = tensor_shapes(model.graph);
-  const auto count = static_cast<int>(shapes.size());
-  shapes.push_back(mean_shape(normalisation));
-  if (model.velocities) {
-    std::ranges::move(tensor_shapes(model.graph, velocity_suffix), std::back_inserter(shapes));
+  const ValueSource mean = [&](int /*index*/) { return Values{normalisation.mean, nullptr}; };
+  std::vector<TensorShape> shapes{mean_shape(normalisation)};
+  std::vector<std::pair<const ValueSource*, int>> sources{{&mean, 0}};
+  const auto add = [&](const ValueSource& source, int index, std::string_view suffix) {
+    shapes.push_back(shape_of(model.graph.parameters.at(index), suffix));
+    sources.emplace_back(&source, index);
+  };
+  for (int index = 0; index < std::ssize(model.graph.parameters); ++index) {
+    add(model.weights, index, "");
   }
-  write_safetensors(path, metadata_of(model), shapes, [&](int index) {
-    if (index == count) return Values{normalisation.mean, nullptr};
-    return index < count ? model.weights(index) : model.velocities(index - count - 1);
-  });
+  for (const auto& [slot, suffix] : slots) {
+    for (const int index : (model.*slot).parameters) add((model.*slot).values, index, suffix);
+  }
+  write_safetensors(path, metadata_of(model), shapes,
+                    [&](int tensor) { return (*sources[tensor].first)(sources[tensor].second); });
 }
 
 Model load_model(const std::filesystem::path& path) {
-  const SafetensorsFile file(path);
-  check_version(file.metadata(), path.string());
+  if (path.string().starts_with("hf:") && !std::filesystem::exists(path)) {
+    refuse("{0} is a model on the hub; fetch it with: rectifier import {0} --out model.safetensors",
+           path.string());
+  }
+  return load_model(SafetensorsFile(path));
+}
+
+bool holds_model(const SafetensorsFile& file) { return file.metadata().contains(version_key); }
+
+Model load_model(const SafetensorsFile& file) {
+  check_version(file.metadata(), file.name());
   std::string problem;
   try {
-    Model model = read_model(file, path.string());
+    Model model = read_model(file, file.name());
     problem = inconsistency(model);
     if (problem.empty()) return model;
   } catch (const Json::exception&) {
@@ -162,7 +191,7 @@ Model load_model(const std::filesystem::path& path) {
   } catch (const std::out_of_range&) {
     problem = "its metadata are incomplete";
   }
-  refuse("{} is damaged ({}); copy it again.", path.string(), problem);
+  refuse("{} is damaged ({}); copy it again.", file.name(), problem);
 }
 
 }  // namespace rectifier::model

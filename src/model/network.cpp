@@ -17,30 +17,79 @@ namespace {
 
 constexpr double largest_width = 64;
 
+bool whitens(const DescribedLayer& described) {
+  return described.learning.init.scheme == Initialisation::Scheme::whitening &&
+         std::holds_alternative<Convolution>(described.layer);
+}
+
+/// For each node, the first of those that must have the same channels as it has.
+std::vector<int> channel_leaders(const std::vector<DescribedLayer>& layers) {
+  std::vector<int> leaders{0};
+  for (const DescribedLayer& described : layers) {
+    const Layer& layer = described.layer;
+    const bool own = std::holds_alternative<Convolution>(layer) ||
+                     std::holds_alternative<LocallyConnected>(layer) ||
+                     std::holds_alternative<FullyConnected>(layer);
+    const int one = leaders[described.inputs.front()];
+    const int other = leaders[described.inputs.back()];
+    leaders.push_back(own ? static_cast<int>(leaders.size()) : one);
+    const auto [first, second] = std::minmax(one, other);
+    if (first != second) std::ranges::replace(leaders, second, first);
+  }
+  return leaders;
+}
+
 /// Scales every hidden layer, to the nearest width that its own groups and those of the layers
-/// that read it can share out.
+/// that read it can share out. What is added to the input, or whitens it, keeps its width.
 void widen(std::vector<DescribedLayer>& layers, double width) {
   if (std::isnan(width) || width <= 0 || width > largest_width) {
     refuse("The width factor is {}; give one above 0 and up to {}.", width, largest_width);
   }
   if (width == 1) return;
-  int64_t multiple = 1;
-  const auto require = [&](int groups) {
-    multiple = std::min<int64_t>(std::lcm(multiple, groups), limits::channels);
-  };
-  const auto scale = [&](int& channels, int groups) {
-    require(groups);
-    const int64_t shares = std::llround(channels * width / static_cast<double>(multiple));
-    channels = static_cast<int>(std::max<int64_t>(shares, 1) * multiple);
-    multiple = groups;
-  };
-  for (size_t index = layers.size() - 1; index-- > 0;) {
-    std::visit(Overloaded{[&](Convolution& layer) { scale(layer.channels, layer.groups); },
-                          [&](LocallyConnected& layer) { scale(layer.channels, 1); },
-                          [&](FullyConnected& layer) { scale(layer.units, 1); },
-                          [&](Lrn& layer) { require(layer.groups); }, [](auto&) {}},
-               layers[index].layer);
+  const std::vector<int> leaders = channel_leaders(layers);
+  std::vector<int64_t> multiples(leaders.size(), 1);
+  std::vector<bool> fixed(leaders.size());
+  fixed[0] = true;
+  for (size_t node = 1; node < leaders.size(); ++node) {
+    const DescribedLayer& described = layers[node - 1];
+    const int groups = std::visit(
+        Overloaded{[](const Convolution& layer) { return layer.groups; },
+                   [](const Lrn& layer) { return layer.groups; }, [](const auto&) { return 1; }},
+        described.layer);
+    for (const int leader : {leaders[node], leaders[described.inputs.front()]}) {
+      multiples[leader] = std::min<int64_t>(std::lcm(multiples[leader], groups), limits::channels);
+    }
+    if (whitens(described)) fixed[leaders[node]] = true;
   }
+  for (size_t node = 1; node < layers.size(); ++node) {
+    if (fixed[leaders[node]]) continue;
+    const auto scale = [&, multiple = multiples[leaders[node]]](int& channels) {
+      const int64_t shares = std::llround(channels * width / static_cast<double>(multiple));
+      channels = static_cast<int>(std::max<int64_t>(shares, 1) * multiple);
+    };
+    std::visit(Overloaded{[&](Convolution& layer) { scale(layer.channels); },
+                          [&](LocallyConnected& layer) { scale(layer.channels); },
+                          [&](FullyConnected& layer) { scale(layer.units); }, [](auto&) {}},
+               layers[node - 1].layer);
+  }
+}
+
+/// Removes activations that do nothing. Their readers read what they read.
+void drop_identities(std::vector<DescribedLayer>& layers) {
+  std::vector<DescribedLayer> kept;
+  std::vector<int> numbers{0};
+  for (DescribedLayer& described : layers) {
+    for (int& input : described.inputs) input = numbers[input];
+    const auto* activation = std::get_if<Activation>(&described.layer);
+    if (activation != nullptr && activation->kind == ActivationKind::identity &&
+        described.inputs.size() == 1) {
+      numbers.push_back(described.inputs.front());
+    } else {
+      kept.push_back(std::move(described));
+      numbers.push_back(static_cast<int>(kept.size()));
+    }
+  }
+  layers = std::move(kept);
 }
 
 void resize(Description& description, Size size) {
@@ -54,24 +103,21 @@ void resize(Description& description, Size size) {
 
 void apply(const Overrides& overrides, Description& description) {
   std::vector<DescribedLayer>& layers = description.layers;
-  const auto is_absent = [](const DescribedLayer& described) {
-    const auto* activation = std::get_if<Activation>(&described.layer);
-    return activation != nullptr && activation->kind == ActivationKind::identity;
-  };
-  std::erase_if(layers, is_absent);  // an override leaves a linear layer linear
-  for (auto& [name, layer, learning] : layers) {
+  drop_identities(layers);  // an override leaves a linear layer linear
+  for (DescribedLayer& described : layers) {
+    Layer& layer = described.layer;
     if (overrides.activation && std::holds_alternative<Activation>(layer)) {
       layer = *overrides.activation;
     }
     if (auto* dropout = std::get_if<Dropout>(&layer)) {
       dropout->rescale = overrides.rescale_dropout.value_or(dropout->rescale);
     }
-    if (overrides.init) {
-      learning.init = *overrides.init;
-      learning.bias = 0;
+    if (overrides.init && !whitens(described)) {
+      described.learning.init = *overrides.init;
+      described.learning.bias = 0;
     }
   }
-  std::erase_if(layers, is_absent);
+  drop_identities(layers);
   widen(layers, overrides.width);
   if (overrides.classes) layers.back().layer = FullyConnected{*overrides.classes};
   if (overrides.size) resize(description, *overrides.size);
@@ -80,8 +126,9 @@ void apply(const Overrides& overrides, Description& description) {
 Graph lay_out(const Description& description, Size size) {
   Graph graph = start_graph(description.name, size.height, size.width);
   for (const DescribedLayer& described : description.layers) {
-    graph.append(described.name, described.layer);
+    graph.append(described.name, described.layer, described.inputs);
   }
+  graph.check_connected();
   return graph;
 }
 
@@ -134,6 +181,13 @@ void set_learning(Graph& graph, int node, const Learning& learning) {
       parameter.start.scale = learning.bias;
       parameter.rate_factor = learning.bias_rate_factor.value_or(learning.rate_factor);
       parameter.decay = learning.bias_decay ? learning.bias_decay : learning.decay;
+    } else if (parameter.role == Role::scale) {
+      parameter.start.scale = learning.scale;
+      parameter.rate_factor = learning.scale_rate_factor.value_or(learning.rate_factor);
+      parameter.decay = learning.scale_decay ? learning.scale_decay : learning.decay;
+    } else if (parameter.role == Role::statistics) {
+      parameter.rate_factor =
+          learning.frozen_statistics.value_or(learning.rate_factor == 0) ? 0 : 1;
     }
   }
 }
@@ -172,6 +226,10 @@ Network parse_network(std::string_view toml, const std::string& origin,
                       const Overrides& overrides) {
   const std::string stem = std::filesystem::path(origin).stem().string();
   return build(read_description(TomlTable::parse(toml, origin), stem), overrides);
+}
+
+Graph resized(const Graph& graph, Size size) {
+  return parse_network(to_toml(graph), graph.name, {.size = size}).graph;
 }
 
 }  // namespace rectifier::model

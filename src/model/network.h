@@ -33,7 +33,7 @@ std::string type_name(const Layer& layer);
 /// Changes to a network. What is not set stays as the network has it.
 struct Overrides {
   std::optional<Activation> activation;  ///< replaces every activation
-  std::optional<Initialisation> init;    ///< for every layer; biases then start at 0
+  std::optional<Initialisation> init;    ///< for all but a whitening layer; biases then start at 0
   std::optional<Size> size;
   double width = 1;  ///< multiplies hidden channels and units, keeping groups whole
   std::optional<int> classes;
@@ -60,5 +60,10 @@ Network parse_network(std::string_view toml, const std::string& origin,
 /// TOML that spells out every setting, so that parse_network gives the same graph in any release.
 /// To change a stored model's classes or size, parse this with overrides.
 std::string to_toml(const Graph& graph);
+
+/// The same network for an input of another size, with the same nodes and parameters in the same
+/// order. Only a locally connected layer, or a fully connected one that reads a map, changes its
+/// parameters' dimensions. Refuses a size that is too small.
+Graph resized(const Graph& graph, Size size);
 
 }  // namespace rectifier::model

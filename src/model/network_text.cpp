@@ -20,7 +20,8 @@ std::string layer_keys(const Layer& any) {
       Overloaded{
           [](const Input&) { return std::string(); },
           [](const Convolution& layer) {
-            return fmt::format("{}, groups = {}", window_keys(layer), layer.groups);
+            return fmt::format("{}, groups = {}, biased = {}", window_keys(layer), layer.groups,
+                               layer.biased);
           },
           [](const LocallyConnected& layer) { return window_keys(layer); },
           [](const FullyConnected& layer) { return fmt::format(", units = {}", layer.units); },
@@ -32,8 +33,16 @@ std::string layer_keys(const Layer& any) {
                                layer.size, layer.k, layer.alpha, layer.beta, layer.groups);
           },
           [](const Pool& layer) {
-            return fmt::format(", size = {}, stride = {}, round_up = {}", layer.size, layer.stride,
-                               layer.round_up);
+            return fmt::format(", size = {}, stride = {}, round_up = {}, pad = {}{}", layer.size,
+                               layer.stride, layer.round_up, layer.pad,
+                               layer.kind == PoolKind::average
+                                   ? fmt::format(", counts_pad = {}", layer.counts_pad)
+                                   : "");
+          },
+          [](const GlobalPool&) { return std::string(); },
+          [](const Add&) { return std::string(); },
+          [](const BatchNorm& layer) {
+            return fmt::format(", epsilon = {}, momentum = {}", layer.epsilon, layer.momentum);
           },
           [](const Spp& layer) { return fmt::format(", levels = {}", layer.levels); },
           [](const Dropout& layer) {
@@ -43,15 +52,32 @@ std::string layer_keys(const Layer& any) {
       any);
 }
 
+/// Nothing for a node that reads only the one before it.
+std::string input_keys(const Graph& graph, const Node& node) {
+  if (node.inputs.size() == 1 && &graph.nodes[node.inputs.front()] + 1 == &node) return "";
+  std::vector<std::string> names;
+  for (const int input : node.inputs) names.push_back(toml_string(graph.nodes[input].name));
+  return fmt::format(", inputs = [{}]", fmt::join(names, ", "));
+}
+
+std::string init_value(const Distribution& start) {
+  if (start.kind == Distribution::Kind::uniform) return fmt::format("\"uniform:{}\"", start.scale);
+  if (start.kind == Distribution::Kind::identity)
+    return fmt::format("\"identity:{}\"", start.scale);
+  if (start.kind == Distribution::Kind::whitening) return "\"whitening\"";
+  return fmt::format("{}", start.scale);
+}
+
 std::string learning_keys(const Parameter& parameter) {
-  const std::string_view prefix = parameter.role == Role::bias ? "bias_" : "";
+  if (parameter.role == Role::statistics) return "";
   std::string keys;
+  std::string prefix;
   if (parameter.role == Role::weights) {
-    const bool uniform = parameter.start.kind == Distribution::Kind::uniform;
-    keys = uniform ? fmt::format(", init = \"uniform:{}\"", parameter.start.scale)
-                   : fmt::format(", init = {}", parameter.start.scale);
-  } else if (parameter.role == Role::bias) {
-    keys = fmt::format(", bias = {}", parameter.start.scale);
+    keys = ", init = " + init_value(parameter.start);
+  } else if (parameter.role != Role::slopes) {
+    const std::string key = parameter.role == Role::bias ? "bias" : "scale";
+    keys = fmt::format(", {} = {}", key, parameter.start.scale);
+    prefix = key + "_";
   }
   keys += fmt::format(", {}rate_factor = {}", prefix, parameter.rate_factor);
   if (parameter.decay && parameter.role != Role::slopes) {
@@ -72,7 +98,12 @@ std::string to_toml(const Graph& graph) {
     text +=
         fmt::format("  {{ type = \"{}\", name = {}{}", last ? "classifier" : type_name(node.layer),
                     toml_string(node.name), last ? "" : layer_keys(node.layer));
+    text += input_keys(graph, node);
     for (const int index : node.parameters) text += learning_keys(graph.parameters[index]);
+    if (std::holds_alternative<BatchNorm>(node.layer)) {
+      text += fmt::format(", frozen_statistics = {}",
+                          graph.parameters[node.parameters.back()].rate_factor == 0);
+    }
     text += " },\n";
   }
   return text + "]\n";

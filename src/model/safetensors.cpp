@@ -29,7 +29,10 @@ size_t float_bytes(const TensorShape& tensor) {
 }
 
 [[noreturn]] void refuse_foreign(const std::string& path) {
-  refuse("{} is not a safetensors file; give a model that Rectifier wrote.", path);
+  refuse(
+      "{} is not a safetensors file; give a model that Rectifier wrote, or convert another tool's "
+      "with rectifier import.",
+      path);
 }
 
 [[noreturn]] void refuse_truncated(const std::string& path) {
@@ -41,8 +44,8 @@ size_t float_bytes(const TensorShape& tensor) {
 }
 
 /// The JSON between the length and the data.
-std::string_view header_text(const MappedFile& file, const std::string& path) {
-  const std::string_view text = file.text();
+std::string_view header_text(std::span<const std::byte> bytes, const std::string& path) {
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   if (text.empty()) refuse("{} is empty; copy it again.", path);
   if (text.size() <= prefix_bytes || text[prefix_bytes] != '{') refuse_foreign(path);
   uint64_t length = 0;
@@ -127,16 +130,20 @@ void write_safetensors(const std::filesystem::path& path, const Metadata& metada
 }
 
 SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
-    : path_(path.string()), file_(std::make_shared<const MappedFile>(path)) {
-  const std::string_view text = header_text(*file_, path_);
-  const auto data = file_->bytes().subspan(prefix_bytes + text.size());
+    : SafetensorsFile(std::make_shared<const MappedFile>(path), path.string()) {}
+
+SafetensorsFile::SafetensorsFile(std::span<const std::byte> bytes,
+                                 std::shared_ptr<const void> owner, std::string name)
+    : path_(std::move(name)), owner_(std::move(owner)) {
+  const std::string_view text = header_text(bytes, path_);
+  const auto data = bytes.subspan(prefix_bytes + text.size());
   try {
     const Json header = Json::parse(text);
-    for (const auto& [name, entry] : header.items()) {
-      if (name == metadata_key) {
+    for (const auto& [key, entry] : header.items()) {
+      if (key == metadata_key) {
         metadata_ = entry.get<Metadata>();
       } else {
-        tensors_[name] = read_tensor(name, entry, data, path_);
+        tensors_[key] = read_tensor(key, entry, data, path_);
       }
     }
   } catch (const Json::exception&) {
@@ -160,7 +167,7 @@ Values SafetensorsFile::values(const TensorShape& expected) const {
   }
   const size_t count = tensor.bytes.size() / sizeof(float);
   if (std::bit_cast<uintptr_t>(tensor.bytes.data()) % alignof(float) == 0) {
-    return {{reinterpret_cast<const float*>(tensor.bytes.data()), count}, file_};
+    return {{reinterpret_cast<const float*>(tensor.bytes.data()), count}, owner_};
   }
   std::vector<float> copy(count);
   std::ranges::copy(tensor.bytes, std::as_writable_bytes(std::span(copy)).begin());

@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/files.h"
@@ -40,7 +41,11 @@ class SafetensorsFile {
   };
 
   explicit SafetensorsFile(const std::filesystem::path& path);
+  /// From bytes that `owner` keeps alive. `name` is what messages call them.
+  SafetensorsFile(std::span<const std::byte> bytes, std::shared_ptr<const void> owner,
+                  std::string name);
 
+  const std::string& name() const { return path_; }
   const Metadata& metadata() const { return metadata_; }
   const std::map<std::string, Tensor>& tensors() const { return tensors_; }
 
@@ -49,8 +54,11 @@ class SafetensorsFile {
   Values values(const TensorShape& expected) const;
 
  private:
+  SafetensorsFile(const std::shared_ptr<const MappedFile>& file, std::string name)
+      : SafetensorsFile(file->bytes(), file, std::move(name)) {}
+
   std::string path_;
-  std::shared_ptr<const MappedFile> file_;
+  std::shared_ptr<const void> owner_;
   Metadata metadata_;
   std::map<std::string, Tensor> tensors_;
 };

@@ -192,6 +192,21 @@ std::optional<std::vector<double>> TomlTable::numbers(std::string_view key, doub
   return state_->list(key, least, most);
 }
 
+std::optional<std::vector<std::string>> TomlTable::texts(std::string_view key) {
+  constexpr std::string_view wanted = "text in quotes, or a list of such";
+  const toml::node* node = state_->find(key);
+  if (node == nullptr) return std::nullopt;
+  const toml::array* array = node->as_array();
+  if (array == nullptr || array->empty())
+    return std::vector{*state_->exact<std::string>(key, wanted)};
+  std::vector<std::string> values;
+  for (const toml::node& item : *array) {
+    if (!item.is_string()) state_->reject(key, item, wanted);
+    values.push_back(item.as_string()->get());
+  }
+  return values;
+}
+
 std::optional<TomlTable> TomlTable::table(std::string_view key) {
   const toml::node* node = state_->find(key);
   if (node == nullptr) return std::nullopt;

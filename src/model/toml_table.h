@@ -37,6 +37,7 @@ class TomlTable {
   /// A list that is not empty; a single value counts as a list of one.
   std::optional<std::vector<int64_t>> integers(std::string_view key, int64_t least, int64_t most);
   std::optional<std::vector<double>> numbers(std::string_view key, double least, double most);
+  std::optional<std::vector<std::string>> texts(std::string_view key);
 
   /// Each of these needs its own finish().
   std::optional<TomlTable> table(std::string_view key);
