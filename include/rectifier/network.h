@@ -47,7 +47,7 @@ struct InspectOptions {
 
   bool plan = false;                ///< also plan a step
   std::optional<std::string> mode;  ///< of the plan: "train" (the default) or "infer"
-  std::optional<int> batch;  ///< 128 by default; for `signal`, up to 32 by the network's cost
+  std::optional<int> batch;         ///< of the plan: 128 by default
   Compute compute;
 
   bool signal = false;  ///< also measure each layer's Signal

@@ -1,42 +1,21 @@
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 
-#include <algorithm>
-#include <numeric>
+#include <array>
+#include <utility>
 
 #include "api/job.h"
+#include "api/layer_info.h"
 #include "api/networks.h"
+#include "api/probe.h"
+#include "api/splits.h"
 #include "base/error.h"
-#include "base/overloaded.h"
+#include "model/initialisation.h"
 #include "model/network.h"
 #include "rectifier/network.h"
 #include "train/settle.h"
 
 namespace rectifier {
 namespace {
-
-/// ", stride 2", or nothing where the value is the usual one.
-std::string unless_usual(const char* name, int value, int usual) {
-  return value == usual ? "" : fmt::format(", {} {}", name, value);
-}
-
-template <class Windowed>
-std::string window(const Windowed& layer) {
-  return fmt::format(" {0}x{0}{1}{2}", layer.kernel, unless_usual("stride", layer.stride, 1),
-                     unless_usual("pad", layer.pad, 0));
-}
-
-std::string describe(const model::Layer& layer) {
-  using namespace model;
-  const auto details = Overloaded{
-      [](const Convolution& conv) { return window(conv) + unless_usual("groups", conv.groups, 1); },
-      [](const LocallyConnected& local) { return window(local); },
-      [](const Pool& pool) { return fmt::format(" {0}x{0}, stride {1}", pool.size, pool.stride); },
-      [](const Lrn& lrn) { return fmt::format(" over {} channels", lrn.size); },
-      [](const Spp& spp) { return fmt::format(" {}", fmt::join(spp.levels, ", ")); },
-      [](const Dropout& dropout) { return fmt::format(" {}", dropout.rate); },
-      [](const auto& /*other*/) { return std::string(); }};
-  return type_name(layer) + std::visit(details, layer);
-}
 
 std::string describe(const model::Model& model) {
   const model::Preprocessing& preprocessing = model.preprocessing;
@@ -49,45 +28,53 @@ std::string describe(const model::Model& model) {
                      mean_image ? "image" : "colour");
 }
 
-Slopes summarise(const model::Values& slopes) {
-  const auto [least, most] = std::ranges::minmax(slopes.numbers);
-  const double sum = std::accumulate(slopes.numbers.begin(), slopes.numbers.end(), 0.0);
-  return {least, sum / static_cast<double>(slopes.numbers.size()), most};
+void refuse_changes(const InspectOptions& options) {
+  const auto settings = api::network_settings({}, options.changes);
+  if (!settings.empty() || options.classes) {
+    refuse("{} cannot change a trained model; leave it out, or name a network.",
+           options.classes ? "--classes" : settings.front().origin);
+  }
 }
 
-LayerInfo layer_info(const model::Model& model, const model::Node& node) {
-  LayerInfo info{node.name,
-                 describe(node.layer),
-                 node.shape.height,
-                 node.shape.width,
-                 node.shape.channels,
-                 0,
-                 model.graph.multiply_adds(node)};
-  for (const int index : node.parameters) {
-    const model::Parameter& parameter = model.graph.parameters[index];
-    info.parameters += parameter.elements();
-    if (parameter.role == model::Role::slopes && model.weights) {
-      info.slopes = summarise(model.weights(index));
-    }
-  }
-  return info;
-}
-
-/// A network comes as a model without weights.
-model::Model open(const InspectOptions& options) {
-  if (api::names_model(options.network)) {
-    const auto settings = api::network_settings({}, options.changes);
-    if (!settings.empty() || options.classes) {
-      refuse("{} cannot change a trained model; leave it out, or name a network.",
-             options.classes ? "--classes" : settings.front().origin);
-    }
-    return model::load_model(api::model_file(options.network));
-  }
+/// A network as a model without weights.
+model::Model untrained(const InspectOptions& options, const std::optional<data::Dataset>& dataset) {
   api::count_option(options.classes, "--classes", model::limits::channels, 0);
+  if (dataset && options.classes) {
+    refuse("--classes would do nothing, since --data has the classes; leave it out.");
+  }
   const train::Recipe recipe = api::default_recipe(options.network, options.changes);
-  model::Model model{train::build_network(recipe, options.classes).graph};
-  for (int i = 0; i < model.graph.classes(); ++i) model.classes.push_back(std::to_string(i));
+  model::Network network = train::build_network(
+      recipe, dataset ? static_cast<int>(dataset->classes.size()) : options.classes);
+  model::Model model{std::move(network.graph)};
+  model.preprocessing = {network.frame.height, network.frame.width};
+  for (int i = 0; i < model.graph.classes(); ++i) {
+    model.classes.push_back(dataset ? dataset->classes[i] : std::to_string(i));
+  }
   return model;
+}
+
+/// What is inspected, and the images for its signal.
+struct Subject {
+  model::Model model;
+  std::optional<data::Dataset> dataset;
+};
+
+Subject open(const InspectOptions& options, ThreadPool& pool) {
+  const bool has_data = options.signal && options.data;
+  Subject subject;
+  if (api::names_model(options.network)) {
+    refuse_changes(options);
+    const std::filesystem::path file = api::model_file(options.network);
+    subject.model = model::load_model(file);
+    if (has_data) {
+      subject.dataset = data::find_evaluation_set(*options.data, subject.model.classes,
+                                                  api::split_of(subject.model, file), pool);
+    }
+  } else {
+    if (has_data) subject.dataset = data::find_dataset(*options.data, pool);
+    subject.model = untrained(options, subject.dataset);
+  }
+  return subject;
 }
 
 Plan plan_step(const model::Model& model, const InspectOptions& options, Observer& observer) {
@@ -97,15 +84,39 @@ Plan plan_step(const model::Model& model, const InspectOptions& options, Observe
   return api::public_plan(engine.summary(), step, session);
 }
 
+/// A network starts as the default recipe would start it, on standardised pixels.
+void add_signal(Inspection& inspection, Subject subject, const InspectOptions& options,
+                ThreadPool& pool, Observer& observer) {
+  auto& [model, dataset] = subject;
+  const auto seed = static_cast<uint64_t>(options.seed.value_or(0));
+  const int count = api::Probe::usual_size(model.graph);
+  const api::Probe probe = dataset ? api::Probe(*dataset, api::view_of(model), count, seed, pool)
+                                   : api::Probe(model.graph, count, seed);
+  if (!model.weights) {
+    model.weights = model::initial_values(model.graph, seed, pool);
+    model.preprocessing.normalisation = probe.standardisation();
+  }
+  // The CPU is done before a GPU would have tuned its kernels.
+  Compute compute = options.compute;
+  if (compute.device.value_or("auto") == "auto") compute.device = "cpu";
+  probe.measure(model, *api::open_backend(compute, pool, observer), inspection.layers);
+  inspection.signal_source =
+      fmt::format("{} images of {}", probe.size(),
+                  dataset ? options.data->string() : "random pixels and labels");
+}
+
 }  // namespace
 
 Inspection inspect(const InspectOptions& options, Observer& observer) {
-  const model::Model model = open(options);
+  ThreadPool pool(options.signal ? api::thread_count(options.compute.threads) : 1);
+  Subject subject = open(options, pool);
+  const model::Model& model = subject.model;
   const model::Graph& graph = model.graph;
-  Inspection inspection{graph.name, graph.parameter_count(), graph.multiply_adds(), model.classes};
-  for (const model::Node& node : graph.nodes) inspection.layers.push_back(layer_info(model, node));
+  Inspection inspection{graph.name, graph.parameter_count(), graph.multiply_adds(), model.classes,
+                        api::layer_infos(model)};
   if (model.weights) inspection.preprocessing = describe(model);
   if (options.plan) inspection.plan = plan_step(model, options, observer);
+  if (options.signal) add_signal(inspection, std::move(subject), options, pool, observer);
   return inspection;
 }
 

@@ -48,8 +48,8 @@ struct ScoredModel {
 
 struct EvaluationReport {
   std::filesystem::path file;
-  const model::Model& model;     ///< of `subject`
-  const data::Dataset& dataset;  ///< its notes are shown
+  const model::Model& model;  ///< of `subject`
+  const data::Dataset& dataset;
   ScoredModel subject;
   evaluate::Protocol protocol;
   std::vector<std::filesystem::path> with;  ///< an ensemble's other members, as typed

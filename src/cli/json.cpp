@@ -29,6 +29,7 @@ Json plan_json(const Plan& plan) {
 Json layer_json(const LayerInfo& layer) {
   Json json{{"name", layer.name},
             {"description", layer.description},
+            {"inputs", layer.inputs},
             {"height", layer.height},
             {"width", layer.width},
             {"channels", layer.channels},
@@ -36,6 +37,10 @@ Json layer_json(const LayerInfo& layer) {
             {"multiply_adds", layer.multiply_adds}};
   if (const auto& slopes = layer.slopes) {
     json["slopes"] = {{"min", slopes->least}, {"mean", slopes->mean}, {"max", slopes->most}};
+  }
+  if (layer.signal) {
+    json["forward_variance"] = layer.signal->forward;
+    json["backward_variance"] = layer.signal->backward;
   }
   return json;
 }
@@ -81,6 +86,7 @@ std::string json_line(const Inspection& inspection) {
             {"classes", inspection.classes},
             {"layers", array_of(inspection.layers, layer_json)}};
   if (!inspection.preprocessing.empty()) json["preprocessing"] = inspection.preprocessing;
+  if (!inspection.signal_source.empty()) json["signal_source"] = inspection.signal_source;
   if (inspection.plan) json["plan"] = plan_json(*inspection.plan);
   return line(json);
 }

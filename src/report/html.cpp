@@ -2,71 +2,145 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "report/style.h"
+
 namespace rectifier::report {
 namespace {
 
-constexpr std::string_view style = R"css(
-:root { color-scheme: light dark; --page: #f6f7f9; --card: #fff; --ink: #1c2430; --faint: #5b6675;
-  --rule: #e1e5ea; --s0: #1f6fc4; --s1: #d1600a; --s2: #2b8a5e; }
-@media (prefers-color-scheme: dark) { :root { --page: #14181e; --card: #1d232b; --ink: #e6eaef;
-  --faint: #9aa5b3; --rule: #323b46; --s0: #66aaf0; --s1: #f59b4f; --s2: #5cc794; } }
-body { max-width: 64rem; margin: 0 auto; padding: 1.5rem 1rem; background: var(--page);
-  color: var(--ink); font: 15px/1.5 system-ui, sans-serif; }
-h1 { margin: 0; font-size: 1.6rem; }
-h1, p { overflow-wrap: anywhere; }
-h1 + p { margin: .2rem 0 0; color: var(--faint); }
-.tiles, .charts { display: grid; gap: .8rem; margin: 1.2rem 0; }
-.tiles { grid-template-columns: repeat(auto-fit, minmax(9rem, 1fr)); }
-.charts { grid-template-columns: repeat(auto-fit, minmax(min(24rem, 100%), 1fr)); }
-.tiles div, figure, details, .warning { margin: 0; padding: .7rem 1rem; background: var(--card);
-  border: 1px solid var(--rule); border-radius: 8px; }
-.tiles div { display: flex; flex-direction: column; justify-content: space-between; }
-.tiles dt { color: var(--faint); font-size: .85rem; }
-.tiles dd { margin: 0; font-size: 1.45rem; font-weight: 600; }
-details, .warning { margin: .8rem 0; overflow-x: auto; }
-.warning { border-left: 4px solid var(--s1); }
-summary { cursor: pointer; font-weight: 600; }
-figcaption { display: flex; flex-wrap: wrap; gap: 0 1rem; align-items: baseline; }
-figcaption b { margin-right: auto; }
-figcaption span { font-size: .85rem; }
-svg { display: block; width: 100%; font-size: 12px; }
-svg text { fill: var(--faint); }
-svg line { stroke: var(--rule); }
-svg .mark { stroke: var(--faint); stroke-dasharray: 3 4; }
-svg polyline { fill: none; stroke: currentColor; stroke-width: 2; stroke-linejoin: round; }
-svg circle { fill: currentColor; }
-.s0 { color: var(--s0); } .s1 { color: var(--s1); } .s2 { color: var(--s2); }
-table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: .2rem .6rem; text-align: right; border-bottom: 1px solid var(--rule); }
-.best { font-weight: 700; }
-)css";
+// Names come thousands to a page, whose size must not depend on them.
+constexpr size_t longest_name = 200;
+
+/// Keeps both ends, since paths differ at their end and class names at their start.
+std::string shortened(std::string_view text) {
+  if (text.size() <= longest_name) return std::string(text);
+  const auto letter_start = [&](size_t at) {
+    while (at < text.size() && (text[at] & 0xC0) == 0x80) ++at;
+    return at;
+  };
+  const size_t head = std::min(letter_start(longest_name / 2), longest_name / 2 + 3);
+  return fmt::format("{}…{}", text.substr(0, head),
+                     text.substr(letter_start(text.size() - longest_name / 2)));
+}
+
+std::string base64(std::string_view bytes) {
+  constexpr std::string_view digits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  for (size_t at = 0; at < bytes.size(); at += 3) {
+    const size_t count = std::min<size_t>(3, bytes.size() - at);
+    uint32_t bits = 0;
+    for (size_t i = 0; i < count; ++i) bits |= static_cast<uint8_t>(bytes[at + i]) << (16 - 8 * i);
+    for (size_t i = 0; i < 4; ++i) text += i <= count ? digits[bits >> (18 - 6 * i) & 63] : '=';
+  }
+  return text;
+}
+
+std::string class_attribute(std::string_view style) {
+  return style.empty() ? "" : fmt::format(R"( class="{}")", style);
+}
 
 }  // namespace
 
 std::string escape(std::string_view text) {
   std::string result;
   for (const char letter : text) {
-    const bool special = std::string_view("&<>\"'").find(letter) != std::string_view::npos;
-    result += special ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
+    if (std::string_view("&<>\"'").find(letter) == std::string_view::npos) {
+      result += letter;
+    } else {
+      result += fmt::format("&#{};", int{letter});
+    }
   }
   return result;
 }
 
-std::string page(std::string_view title, std::string_view body) {
+std::string name(std::string_view text) {
+  return fmt::format(R"(<bdi class="name" title="{0}">{0}</bdi>)", escape(shortened(text)));
+}
+
+std::string file_name(std::string_view text) {
+  return fmt::format(R"(<div class="name" dir="rtl" title="{0}"><bdi dir="ltr">{0}</bdi></div>)",
+                     escape(shortened(text)));
+}
+
+std::string inline_name(std::string_view text) {
+  return fmt::format("<bdi>{}</bdi>", escape(shortened(text)));
+}
+
+std::string percent(std::optional<double> fraction, int decimals) {
+  return fraction ? fmt::format("{:.{}f}%", 100 * *fraction, decimals) : "–";
+}
+
+std::string grouped(int64_t number) { return fmt::to_string(fmt::group_digits(number)); }
+
+std::string images(int64_t count) { return grouped(count) + (count == 1 ? " image" : " images"); }
+
+std::string embed(const Picture& picture) {
+  const std::string label = escape(shortened(picture.name));
+  if (picture.file.empty()) {
+    return fmt::format(R"(<div class="missing" title="{}">cannot be read</div>)", label);
+  }
+  // PNG is for the smallest pictures, whose pixels are drawn as squares.
+  return fmt::format(R"(<img class="{0}" src="data:image/{0};base64,{1}" alt="{2}" title="{2}">)",
+                     picture.file.starts_with("\x89PNG") ? "png" : "jpeg", base64(picture.file),
+                     label);
+}
+
+std::string tile(std::string_view label, std::string_view value, std::string_view remark) {
+  return fmt::format("<div><dt>{}</dt><dd>{}</dd><dd>{}</dd></div>\n", label, value, remark);
+}
+
+std::string tiles(std::string_view content) {
+  return content.empty() ? "" : fmt::format("<dl class=\"tiles\">\n{}</dl>\n", content);
+}
+
+std::string card(std::string_view caption, std::string_view content) {
+  return fmt::format("<figure class=\"card\"><figcaption>{}</figcaption>\n{}</figure>\n", caption,
+                     content);
+}
+
+std::string columns(std::string_view cards) {
+  return fmt::format("<div class=\"columns\">\n{}</div>\n", cards);
+}
+
+std::string folded(std::string_view caption, std::string_view content) {
+  return fmt::format("<details class=\"card\"><summary>{}</summary>\n{}</details>\n", caption,
+                     content);
+}
+
+std::string row(const std::vector<std::string>& cells, std::string_view style) {
+  std::string html = fmt::format("<tr{}>", class_attribute(style));
+  for (const std::string& cell : cells) html += "<td>" + cell;
+  return html + '\n';
+}
+
+std::string table(const std::vector<std::string>& headings, std::string_view rows,
+                  std::string_view style) {
+  std::string head;
+  for (const std::string& heading : headings) head += "<th>" + heading;
+  return fmt::format("<div class=\"scroll\"><table{}>\n<thead><tr>{}<tbody>\n{}</table></div>\n",
+                     class_attribute(style), head, rows);
+}
+
+std::string page(std::string_view title_text, std::string_view body) {
   return fmt::format(R"html(<!DOCTYPE html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{}</title>
-<style>{}</style>
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<link rel="icon" href="data:,">
+<title>{0}</title>
+<style>{1}</style>
 </head>
 <body>
-{}</body>
+<h1>{0}</h1>
+{2}</body>
 </html>
 )html",
-                     escape(title), style, body);
+                     escape(title_text), style_sheet, body);
 }
 
 }  // namespace rectifier::report

@@ -1,24 +1,25 @@
 #pragma once
 
-#include <span>
-#include <string>
-#include <vector>
-
-#include "rectifier/observer.h"
+#include "report/report.h"
 
 namespace rectifier::report {
 
-/// What report.html says of a run. All text is plain.
 struct Run {
   std::string title;
   std::string summary;
   std::vector<std::string> warnings;
   std::span<const Epoch> history;
-  int epochs = 0;      ///< that were planned
-  int best_epoch = 0;  ///< from 1; 0 if there is no history
+  int epochs = 0;
+  int best_epoch = 0;
   std::string settings;
 };
 
-std::string run_report(const Run& run);
+inline std::string run_report(const Run& run) {
+  return render({.title = run.title,
+                 .summary = {run.summary},
+                 .warnings = run.warnings,
+                 .training = {run.history, run.epochs, run.best_epoch},
+                 .settings = run.settings});
+}
 
 }  // namespace rectifier::report

@@ -1,0 +1,257 @@
+#include "api/report.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "api/job.h"
+#include "api/layer_info.h"
+#include "api/networks.h"
+#include "api/probe.h"
+#include "api/report_pictures.h"
+#include "base/files.h"
+#include "report/search_page.h"
+#include "train/run_folder.h"
+#include "train/state.h"
+
+namespace rectifier::api {
+namespace {
+
+namespace fs = std::filesystem;
+using evaluate::ImageOutcome;
+
+constexpr const char* task = "Making the report";
+// The search for neighbours gets one forward pass for so many images that the run trained on.
+constexpr size_t trained_for_each_candidate = 40;
+constexpr int match_side = 160;
+constexpr size_t most_matches = 200;
+
+/// Cuts each string that is an absolute path down to its last part.
+std::string without_folders(std::string toml) {
+  const std::string_view opening = "= \"/";
+  for (size_t at = toml.find(opening); at != std::string::npos; at = toml.find(opening, at + 1)) {
+    const size_t start = at + opening.size() - 1;
+    const size_t closing = toml.rfind('"', toml.find('\n', start));
+    const size_t last_slash = toml.rfind('/', closing - 2);  // past a folder's own
+    if (last_slash != std::string::npos && last_slash > start) {
+      toml.replace(start, last_slash - start, "…");
+    }
+  }
+  return toml;
+}
+
+report::Report run_page(const RunReport& run) {
+  return {.title = run.title,
+          .summary = {run.summary},
+          .warnings = run.warnings,
+          .training = {run.history, run.epochs, run.best_epoch},
+          .settings = without_folders(run.settings)};
+}
+
+void add_metrics(report::Report& page, const Metrics& metrics) {
+  page.metrics = metrics;
+  for (const ClassScore& score : metrics.per_class) {
+    page.class_intervals.push_back(
+        score.images > 0 ? evaluate::wilson_interval(score.images - score.correct, score.images)
+                         : Interval{});
+  }
+}
+
+/// The signal is measured on the CPU, which is done before a GPU would have tuned its kernels.
+void add_layers(report::Report& page, const Inference& inference, ThreadPool& pool,
+                Observer& observer) {
+  const model::Model& model = inference.model;
+  page.filters = first_filters(model);
+  page.layers = layer_infos(model);
+  stop_if_requested(observer);
+  const Probe probe(inference.dataset, view_of(model), Probe::usual_size(model.graph), 0, pool);
+  const Compute cpu{.device = "cpu", .precision = inference.compute.precision};
+  probe.measure(model, *open_backend(cpu, pool, observer), page.layers);
+  page.signal_source = fmt::format("{} of the images", probe.size());
+}
+
+/// A part that cannot be made, for want of memory perhaps, does not cost the others.
+void attempt(const char* part, report::Report& page, Observer& observer, FunctionRef<void()> make) {
+  try {
+    make();
+  } catch (const Stopped&) {
+    throw;
+  } catch (const std::exception& error) {
+    observer.warning(fmt::format("The report lacks {}: {}", part, error.what()));
+    page.warnings.push_back(fmt::format("This report lacks {}, which could not be made.", part));
+  }
+}
+
+/// All that takes the model or the images.
+void add_evidence(report::Report& page, const Inference& inference,
+                  std::span<const ImageOutcome> outcomes, size_t most_candidates, ThreadPool& pool,
+                  Observer& observer) {
+  attempt("the examples", page, observer,
+          [&] { add_examples(page, inference.dataset, outcomes, pool); });
+  attempt("the neighbours", page, observer,
+          [&] { add_neighbours(page, inference, outcomes, most_candidates, pool, observer); });
+  attempt("the variances", page, observer, [&] { add_layers(page, inference, pool, observer); });
+}
+
+/// The items of one split, and outcomes that are renumbered to match.
+struct Part {
+  data::Dataset dataset;
+  std::vector<ImageOutcome> outcomes;
+
+  Part(const data::Dataset& all, data::Split split, std::span<const ImageOutcome> known)
+      : dataset{.path = all.path, .classes = all.classes, .storage = all.storage},
+        outcomes(known.begin(), known.end()) {
+    std::vector<uint32_t> places(all.items.size());
+    for (size_t item = 0; item < all.items.size(); ++item) {
+      places[item] = dataset.items.size();
+      if (all.items[item].split == split) dataset.items.push_back(all.items[item]);
+    }
+    for (ImageOutcome& outcome : outcomes) outcome.item = places[outcome.item];
+  }
+};
+
+void write_whole(const RunReport& run, const TrainedModel& trained, ThreadPool& pool,
+                 Observer& observer) {
+  const model::Model model = model::load_model(trained.file);
+  const std::optional<Scores>& scores = run.history[run.best_epoch - 1].validation;
+  Part part(trained.dataset, scores ? data::Split::validation : data::Split::train,
+            trained.outcomes);
+  const Inference inference{
+      .task = task, .model = model, .dataset = part.dataset, .compute = trained.compute};
+  report::Report page = run_page(run);
+  if (scores) {
+    if (part.outcomes.empty()) {
+      part.outcomes = score(inference, pool, observer, [](const evaluate::Results&) {}).outcomes;
+    }
+    add_metrics(page, evaluate::measure(part.outcomes, model.classes));
+    page.metrics->scores.loss = scores->loss;  // which came from the logits
+  }
+  const size_t trained_on = run.history.size() * trained.dataset.count(data::Split::train);
+  add_evidence(page, inference, part.outcomes, trained_on / trained_for_each_candidate, pool,
+               observer);
+  write_file(run.file, report::render(page));
+}
+
+/// Empty for a model file, or for a run whose checkpoint is gone.
+std::vector<Epoch> history_of(const fs::path& run) {
+  try {
+    const fs::path last = train::RunFiles{run}.last();
+    return train::state_from(model::load_model(last).extra, last.string()).history;
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+std::string protocol_in_words(const EvaluationReport& report) {
+  const std::array views{
+      "the centre view", "ten views (the corners and the centre, and their mirror images)",
+      "views on the feature map", "dense sliding windows over the image and its mirror image"};
+  const std::vector<int>& scales = report.protocol.scales;
+  std::string text =
+      fmt::format("Each image was scored by {}", views.at(static_cast<int>(report.protocol.views)));
+  if (!scales.empty()) {
+    text += fmt::format(", with its short side at {} pixels", fmt::join(scales, ", "));
+  }
+  if (report.with.empty()) return text + '.';
+  std::vector<std::string> members{report.subject.path.string()};
+  for (const fs::path& member : report.with) members.push_back(member.string());
+  return fmt::format(
+      "{}, and by the mean of an ensemble of {} models: {}. Curves, neighbours and layers are the "
+      "first one's.",
+      text, members.size(), fmt::join(members, ", "));
+}
+
+std::string evaluation_in_words(const EvaluationReport& report) {
+  const model::Graph& graph = report.model.graph;
+  return fmt::format("{} at {}x{} with {} parameters; {} classes, {} images of {}.", graph.name,
+                     graph.input_shape().height, graph.input_shape().width,
+                     fmt::group_digits(graph.parameter_count()), fmt::group_digits(graph.classes()),
+                     fmt::group_digits(report.subject.scored.outcomes.size()),
+                     report.dataset.path.string());
+}
+
+report::Rival rival_of(const ScoredModel& rival, const Scored& own) {
+  report::Rival result{rival.path.string(), rival.scored.metrics};
+  for (size_t i = 0; i < own.outcomes.size(); ++i) {
+    const bool correct = rival.scored.outcomes[i].correct();
+    if (correct != own.outcomes[i].correct()) ++(correct ? result.wins : result.losses);
+  }
+  return result;
+}
+
+}  // namespace
+
+void write_run_report(const RunReport& report) {
+  write_file(report.file, report::render(run_page(report)));
+}
+
+void finish_run_report(const RunReport& report, const TrainedModel& model, ThreadPool& pool,
+                       Observer& observer) {
+  try {
+    write_whole(report, model, pool, observer);
+  } catch (const std::exception& error) {
+    observer.warning(fmt::format(
+        "The model is saved, but its report has only the curves ({}); 'rectifier eval' with "
+        "--report makes the rest.",
+        error.what()));
+  }
+}
+
+void write_evaluation_report(const EvaluationReport& report, ThreadPool& pool, Observer& observer) {
+  const Scored& scored = report.subject.scored;
+  const std::string name = report.with.empty()
+                               ? report.subject.path.string()
+                               : fmt::format("Ensemble of {}", report.with.size() + 1);
+  const std::vector<Epoch> history = history_of(report.subject.path);
+  report::Report page{.title = name,
+                      .summary = {evaluation_in_words(report), protocol_in_words(report)},
+                      .model = name,
+                      .training = {history}};
+  if (const size_t skipped = scored.skipped.size() + report.dataset.skipped.size(); skipped > 0) {
+    page.warnings.push_back(fmt::format(
+        "Files that were skipped, and count in no figure: {}. 'rectifier eval --json' lists them.",
+        fmt::group_digits(skipped)));
+  }
+  add_metrics(page, scored.metrics);
+  std::vector<Epoch> rival_history;
+  if (report.against != nullptr) {
+    page.rival = rival_of(*report.against, scored);
+    rival_history = history_of(report.against->path);
+    page.rival->history = rival_history;
+  }
+  add_evidence(
+      page,
+      {.task = task, .model = report.model, .dataset = report.dataset, .compute = report.compute},
+      scored.outcomes, SIZE_MAX, pool, observer);
+  write_file(report.file, report::render(page));
+}
+
+void write_search_report(const SearchReport& report, ThreadPool& pool, Observer& observer) {
+  report::SearchPage page;
+  std::string summary = report.summary;
+  const auto is_cut = [](const SearchResult& result) {
+    return result.matches.size() > most_matches;
+  };
+  if (std::ranges::any_of(report.results, is_cut)) {
+    summary += fmt::format(" Only the nearest {} matches are shown.", most_matches);
+  }
+  for (const SearchResult& result : report.results) {
+    stop_if_requested(observer);
+    const auto matches =
+        std::span(result.matches).first(std::min(result.matches.size(), most_matches));
+    std::vector images(matches.begin(), matches.end());
+    images.push_back(result.query);
+    const std::vector<report::Picture> pictures = thumbnails(images, match_side, pool);
+    report::Query query{pictures.back()};
+    for (size_t i = 0; i < matches.size(); ++i) {
+      query.matches.push_back({.picture = pictures[i], .distance = matches[i].distance});
+    }
+    if (!page.add(query)) break;
+  }
+  const auto queries = static_cast<int64_t>(std::max(report.queries, report.results.size()));
+  write_file(report.file, page.render(report.title, summary, queries));
+}
+
+}  // namespace rectifier::api
