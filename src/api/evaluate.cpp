@@ -6,56 +6,126 @@
 #include "api/inference.h"
 #include "api/job.h"
 #include "api/networks.h"
+#include "api/protocol.h"
+#include "api/report.h"
 #include "api/splits.h"
 #include "base/error.h"
-#include "evaluate/scores.h"
+#include "base/files.h"
+#include "data/split_file.h"
+#include "evaluate/tables.h"
 
 namespace rectifier {
 namespace {
 
-/// A score that leaves out much of the data would mislead.
-void require_most_read(const data::Dataset& dataset, const std::vector<data::Skipped>& unreadable,
-                       const std::vector<evaluate::ClassTally>& tallies) {
-  if (unreadable.size() * 10 > dataset.items.size()) {
-    refuse(
-        "{} of {} images cannot be read, which is over a tenth (the first, {}, {}); repair or "
-        "remove them.",
-        unreadable.size(), dataset.items.size(), unreadable.front().path,
-        unreadable.front().reason);
+namespace fs = std::filesystem;
+
+/// A list of labels or a run's split is a .csv file too, and is not to be written over.
+void require_no_input(const fs::path& csv, const fs::path& data, const fs::path& split) {
+  if (!fs::exists(csv) || MappedFile(csv).text().starts_with(evaluate::outcome_columns)) return;
+  std::error_code ignored;
+  const fs::path within_data = fs::relative(csv, data, ignored);
+  if (fs::equivalent(csv, split, ignored) ||
+      (!within_data.empty() && *within_data.begin() != "..")) {
+    refuse("--csv would replace {}, which is part of the data or of the run; give another name.",
+           csv.string());
   }
-  for (const data::Item& item : dataset.items) {
-    if (tallies[item.label].images > 0) continue;
-    refuse("No image of class '{}' can be read, such as {}; repair or remove them.",
-           dataset.classes[item.label], item.name);
+}
+
+/// The first model's run chooses the images, and another's run may have split the data otherwise.
+void warn_if_trained_on(const data::Dataset& dataset, const model::Model& model,
+                        const fs::path& path, Observer& observer) {
+  if (!data::run_trained_on(dataset, api::split_of(model, api::model_file(path)))) return;
+  observer.warning(
+      fmt::format("{} was trained on these images, so the score flatters it.", path.string()));
+}
+
+/// Refuses if a file changed between the two passes.
+Comparison compare(const api::Scored& own, const api::Scored& other, const fs::path& other_path) {
+  using evaluate::ImageOutcome;
+  if (!std::ranges::equal(own.outcomes, other.outcomes, {}, &ImageOutcome::item,
+                          &ImageOutcome::item)) {
+    refuse("The images changed while they were scored; run the command again.");
   }
+  Comparison comparison{other.metrics, other_path};
+  for (size_t i = 0; i < own.outcomes.size(); ++i) {
+    const bool correct = own.outcomes[i].correct();
+    if (correct != other.outcomes[i].correct()) ++(correct ? comparison.fixed : comparison.broken);
+  }
+  return comparison;
+}
+
+api::Scored score(const api::Inference& inference, ThreadPool& pool, Observer& observer) {
+  return api::score(inference, pool, observer, [](const evaluate::Results&) {});
 }
 
 }  // namespace
 
 Evaluation evaluate_model(const EvaluateOptions& options, Observer& observer) {
-  const std::filesystem::path file = api::model_file(options.model);
-  const model::Model model = model::load_model(file);
-  ThreadPool pool(api::thread_count(options.compute.threads));
-  const data::Dataset dataset =
-      data::find_evaluation_set(options.data, model.classes, api::split_of(model, file), pool);
-  for (const std::string& note : dataset.notes) observer.notice(note);
+  const api::Classifier classifier(options.model, options.protocol);
+  const model::Model& model = classifier.model;
+  std::optional<model::Model> rival;
+  if (options.against) rival = classifier.load_partner(*options.against);
+  const fs::path split = api::split_of(model, api::model_file(options.model));
+  std::optional<AtomicFile> csv;
+  if (options.csv) {
+    api::require_replaceable(*options.csv, "--csv", ".csv");
+    require_no_input(*options.csv, options.data, split);
+    csv.emplace(*options.csv);
+  }
+  if (options.report) {
+    api::require_replaceable(*options.report, "--report", ".html");
+    const AtomicFile can_be_written(*options.report);
+  }
 
-  evaluate::Scorer scorer(model.graph.classes());
-  std::vector<data::Skipped> skipped;
-  const auto add = [&](const evaluate::Outcome& outcome) {
-    scorer.add(outcome.batch.samples, outcome.probabilities, outcome.totals);
-    std::ranges::copy(outcome.batch.skipped, std::back_inserter(skipped));
-  };
-  api::infer({"Scoring", model, dataset, options.compute, options.strict}, pool, observer, add);
-  require_most_read(dataset, skipped, scorer.tallies());
+  ThreadPool pool(api::thread_count(options.compute.threads));
+  const data::Dataset dataset = data::find_evaluation_set(options.data, model.classes, split, pool);
+  for (const std::string& note : dataset.notes) observer.notice(note);
+  classifier.announce(observer);
+  for (size_t i = 0; i < classifier.with.size(); ++i) {
+    warn_if_trained_on(dataset, classifier.with[i], options.protocol.with[i], observer);
+  }
+  if (rival) warn_if_trained_on(dataset, *rival, *options.against, observer);
+
+  const api::Scored scored = score({.task = "Scoring",
+                                    .model = model,
+                                    .dataset = dataset,
+                                    .compute = options.compute,
+                                    .strict = options.strict,
+                                    .protocol = classifier.protocol,
+                                    .with = classifier.with},
+                                   pool, observer);
+  std::vector<data::Skipped> skipped = scored.skipped;
   std::ranges::copy(dataset.skipped, std::back_inserter(skipped));
   api::warn_of_skipped(skipped, observer);
+  Evaluation evaluation{scored.metrics, api::skipped_files(skipped)};
 
-  Evaluation evaluation{.scores = scorer.scores(), .skipped = api::skipped_files(skipped)};
-  for (size_t label = 0; label < model.classes.size(); ++label) {
-    const evaluate::ClassTally& tally = scorer.tallies()[label];
-    evaluation.per_class.push_back(
-        {model.classes[label], tally.images, tally.correct, tally.predicted});
+  api::Scored rival_scored;
+  if (rival) {
+    rival_scored = score({.task = "Scoring the other model",
+                          .model = *rival,
+                          .dataset = dataset,
+                          .compute = options.compute,
+                          .strict = options.strict,
+                          .protocol = classifier.protocol,
+                          .classes = model.classes},
+                         pool, observer);
+    evaluation.against = compare(scored, rival_scored, *options.against);
+  }
+  if (csv) {
+    evaluate::write_outcomes(*csv, dataset, scored.outcomes);
+    csv->commit();
+  }
+  if (options.report) {
+    const api::ScoredModel against{options.against.value_or(""), rival_scored};
+    api::write_evaluation_report({.file = *options.report,
+                                  .model = model,
+                                  .dataset = dataset,
+                                  .subject = {options.model, scored},
+                                  .protocol = classifier.protocol,
+                                  .with = options.protocol.with,
+                                  .against = rival ? &against : nullptr,
+                                  .compute = options.compute},
+                                 pool, observer);
   }
   return evaluation;
 }

@@ -2,21 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "api/job.h"
-#include "api/networks.h"
 #include "base/error.h"
+#include "evaluate/ensemble.h"
 #include "train/clock.h"
 
 namespace rectifier::api {
 namespace {
 
-// Enough images to make a pass over the fully connected layers' weights worth its time.
-constexpr int host_batch = 64;
-constexpr int device_batch = 256;
 constexpr double least_gpu_work = 1e11;  // multiply-adds
 
-void refuse_skipped(const std::vector<data::Skipped>& skipped) {
+void refuse_skipped(std::span<const data::Skipped> skipped) {
   if (skipped.empty()) return;
   refuse("{} {}; repair or remove it, or leave out --strict.", skipped.front().path,
          skipped.front().reason);
@@ -35,34 +33,85 @@ Compute suited_to_size(Compute compute, double multiply_adds) {
   return compute;
 }
 
+/// A score that leaves out much of the data would mislead.
+void require_most_read(const data::Dataset& dataset, const Scored& scored) {
+  const std::vector<data::Skipped>& unreadable = scored.skipped;
+  if (unreadable.size() * 10 > dataset.items.size()) {
+    refuse(
+        "{} of {} images cannot be read, which is over a tenth (the first, {}, {}); repair or "
+        "remove them.",
+        unreadable.size(), dataset.items.size(), unreadable.front().path,
+        unreadable.front().reason);
+  }
+  std::vector<bool> read(dataset.classes.size());
+  for (const evaluate::ImageOutcome& outcome : scored.outcomes) read[outcome.label] = true;
+  for (const data::Item& item : dataset.items) {
+    if (read[item.label]) continue;
+    refuse("No image of class '{}' can be read, such as {}; repair or remove them.",
+           dataset.classes[item.label], item.name);
+  }
+}
+
 }  // namespace
 
-void infer(const Inference& inference, ThreadPool& pool, Observer& observer,
-           FunctionRef<void(const evaluate::Outcome&)> receive) {
-  const model::Model& model = inference.model;
+void infer(const Inference& inference, ThreadPool& pool, Observer& observer, Receiver receive) {
   if (inference.strict) refuse_skipped(inference.dataset.skipped);
+  std::vector<const model::Model*> models{&inference.model};
+  for (const model::Model& member : inference.with) models.push_back(&member);
+  const std::span<const std::string> classes =
+      inference.classes.empty() ? inference.model.classes : inference.classes;
+  evaluate::Ensemble ensemble(models, classes, inference.protocol, inference.features);
   const int64_t total = std::ssize(inference.dataset.items);
-  const double work = static_cast<double>(total) * static_cast<double>(model.graph.multiply_adds());
+  const double work = static_cast<double>(total) * ensemble.multiply_adds();
   const auto backend = open_backend(suited_to_size(inference.compute, work), pool, observer);
-  const int full_batch = backend->shares_host_memory() ? host_batch : device_batch;
-  const auto batch = static_cast<int>(std::min<int64_t>(total, full_batch));
-  // The loader comes first, so that images are decoded while the engine plans.
-  data::Loader loader = data::load_in_order(inference.dataset, view_of(model), batch, pool);
-  plan::Engine engine(*backend, model.graph, model.preprocessing.normalisation, {.batch = batch});
-  engine.load_weights(model.weights);
 
   int64_t done = 0;
   train::Ticker ticker;
-  const auto pass_on = [&](const evaluate::Outcome& outcome) {
-    if (inference.strict) refuse_skipped(outcome.batch.skipped);
-    require_finite(outcome.probabilities);
-    receive(outcome);
-    done += std::ssize(outcome.batch.samples) + std::ssize(outcome.batch.skipped);
+  ensemble.run(inference.dataset, *backend, pool, [&](const evaluate::Results& results) {
+    if (inference.strict) refuse_skipped(results.skipped);
+    require_finite(results.probabilities);
+    receive(results);
+    done += std::ssize(results.items) + std::ssize(results.skipped);
     if (ticker.due() || done == total) observer.progress({inference.task, done, total});
     stop_if_requested(observer);
-    return true;
+  });
+}
+
+std::vector<SkippedFile> infer_on_files(const Inference& inference, ThreadPool& pool,
+                                        Observer& observer, Receiver receive) {
+  for (const std::string& note : inference.dataset.notes) observer.warning(note);
+  std::vector<SkippedFile> skipped;
+  const auto skip = [&](std::span<const data::Skipped> files) {
+    for (const data::Skipped& file : files) {
+      warn_of_skipped({file}, observer);
+      skipped.push_back({file.path, file.reason});
+    }
   };
-  evaluate::run_pass(engine, model.graph.classes(), std::move(loader), pass_on);
+  infer(inference, pool, observer, [&](const evaluate::Results& results) {
+    skip(results.skipped);
+    receive(results);
+  });
+  skip(inference.dataset.skipped);
+  return skipped;
+}
+
+Scored score(const Inference& inference, ThreadPool& pool, Observer& observer, Receiver receive) {
+  const data::Dataset& dataset = inference.dataset;
+  Scored scored;
+  std::optional<evaluate::LogitSums> exact;
+  infer(inference, pool, observer, [&](const evaluate::Results& results) {
+    for (size_t row = 0; row < results.items.size(); ++row) {
+      const uint32_t item = results.items[row];
+      scored.outcomes.push_back(
+          evaluate::outcome_of(item, dataset.items[item].label, results.probabilities_of(row)));
+    }
+    std::ranges::copy(results.skipped, std::back_inserter(scored.skipped));
+    if (results.totals) (exact ? *exact : exact.emplace()).add(*results.totals);
+    receive(results);
+  });
+  require_most_read(dataset, scored);
+  scored.metrics = evaluate::measure(scored.outcomes, dataset.classes, exact);
+  return scored;
 }
 
 }  // namespace rectifier::api

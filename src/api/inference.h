@@ -11,6 +11,7 @@
 #include "evaluate/protocol.h"
 #include "evaluate/results.h"
 #include "model/model_file.h"
+#include "rectifier/data.h"
 
 namespace rectifier::api {
 
@@ -25,6 +26,8 @@ struct Inference {
   bool features = false;
   evaluate::Protocol protocol;
   std::span<const model::Model> with;  ///< the other members of an ensemble
+  /// The order of the probabilities, if it is not that of `model`.
+  std::span<const std::string> classes;
 };
 
 using Receiver = FunctionRef<void(const evaluate::Results&)>;
@@ -32,6 +35,10 @@ using Receiver = FunctionRef<void(const evaluate::Results&)>;
 /// Runs the models on each item, in order, and goes on past unreadable files. It opens the device,
 /// reports progress, and throws Stopped if the observer asks.
 void infer(const Inference& inference, ThreadPool& pool, Observer& observer, Receiver receive);
+
+/// infer() on what data::list_images() found. It warns of each unreadable file as it comes to it.
+std::vector<SkippedFile> infer_on_files(const Inference& inference, ThreadPool& pool,
+                                        Observer& observer, Receiver receive);
 
 struct Scored {
   std::vector<evaluate::ImageOutcome> outcomes;  ///< of the readable items, in order

@@ -3,6 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <sstream>
+
+#include "cli/numbers.h"
 #include "rectifier/names.h"
 
 namespace rectifier::cli {
@@ -35,6 +39,30 @@ Arguments split_arguments(SplitChoice& split) {
           {"--group", "PATTERN", &split.group,
            "Keep images on one side of the split if this regular expression finds the same text "
            "in their paths"}};
+}
+
+Arguments image_arguments(Path& model, std::vector<Path>& paths, bool& strict) {
+  return {{"MODEL", "", &model, "A model file, or a run for its best model"},
+          {"PATH", "", &paths, "Images, or folders of them at any depth"},
+          {"--strict", "", &strict, "Stop at the first unreadable file"}};
+}
+
+Arguments protocol_arguments(TestProtocol& protocol, std::optional<std::string>& scales) {
+  return {{"--views", "KIND", &protocol.views,
+           "center, ten, map or dense (default: center, or dense with --scales)"},
+          {"--scales", "N,N...", &scales, "Short sides to average over (default: the model's)"},
+          {"--with", "MODEL", &protocol.with, "Average with this model; may be repeated"}};
+}
+
+std::vector<int> parse_scales(const std::optional<std::string>& text) {
+  if (!text) return {};
+  std::string words = *text;
+  std::ranges::replace(words, ',', ' ');
+  std::istringstream stream(words);
+  std::vector<int> scales;
+  for (std::string word; stream >> word;) scales.push_back(parse_number<int>(word, "--scales"));
+  if (scales.empty()) throw InputError("--scales is empty; give short sides, as in 256,384,480.");
+  return scales;
 }
 
 Arguments output_arguments(Command& command) {

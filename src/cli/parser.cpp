@@ -2,30 +2,16 @@
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <type_traits>
 
 #include "cli/command.h"
+#include "cli/numbers.h"
 #include "rectifier/names.h"
 
 namespace rectifier::cli {
 namespace {
 
 bool is_option(const std::string& word) { return word.starts_with("--"); }
-
-/// Decimal only, so that "010" is ten.
-template <class Number>
-Number parse_number(const std::string& text, const std::string& option) {
-  Number number{};
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, number);
-  if (error != std::errc() || end != last || !std::isfinite(static_cast<double>(number))) {
-    throw InputError(fmt::format("{} takes a {}, not '{}'.", option,
-                                 std::is_integral_v<Number> ? "whole number" : "number", text));
-  }
-  return number;
-}
 
 template <class Value>
 void store(Value& target, const std::string& text, const std::string& name) {

@@ -25,15 +25,15 @@ class Predict : public Command {
   }
 
   Arguments arguments() override {
-    return Arguments{{"MODEL", "", &options_.model, "A model file, or a run for its best model"},
-                     {"PATH", "", &options_.paths, "Images, or folders of them at any depth"},
-                     {"--top", "K", &options_.top, "Classes to show for each image (default: 5)"},
-                     {"--csv", "FILE", &options_.csv, "Also write a row an image to this file"},
-                     {"--strict", "", &options_.strict, "Stop at the first unreadable file"}} +
-           compute_arguments(options_.compute) + output_arguments(*this);
+    return image_arguments(options_.model, options_.paths, options_.strict) +
+           Arguments{{"--top", "K", &options_.top, "Classes to show for each image (default: 5)"},
+                     {"--csv", "FILE", &options_.csv, "Also write a row an image to this file"}} +
+           protocol_arguments(options_.protocol, scales_) + compute_arguments(options_.compute) +
+           output_arguments(*this);
   }
 
   int run(Console& console) override {
+    options_.protocol.scales = parse_scales(scales_);
     const auto print = [&](const Prediction& prediction) {
       console.print(json ? json_line(prediction) : text_line(prediction));
     };
@@ -42,6 +42,7 @@ class Predict : public Command {
 
  private:
   PredictOptions options_;
+  std::optional<std::string> scales_;
 };
 
 }  // namespace

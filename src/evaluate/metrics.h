@@ -2,10 +2,12 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "evaluate/scores.h"
 #include "rectifier/metrics.h"
 
 // What is kept of each scored image, and the figures that follow from that. Memory grows with the
@@ -32,8 +34,9 @@ struct ImageOutcome {
 /// `probabilities` has one for each class.
 ImageOutcome outcome_of(uint32_t item, int label, std::span<const float> probabilities);
 
-/// Needs at least one image.
-Metrics measure(std::span<const ImageOutcome> outcomes, const std::vector<std::string>& classes);
+/// Needs at least one image. Without `exact`, the loss and the top-5 error come from the outcomes.
+Metrics measure(std::span<const ImageOutcome> outcomes, const std::vector<std::string>& classes,
+                std::optional<LogitSums> exact = {});
 
 Interval wilson_interval(int64_t hits, int64_t trials);
 

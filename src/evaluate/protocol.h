@@ -13,6 +13,11 @@ struct Protocol {
   Views views = Views::centre;
   /// Short sides of the frame. Empty for each model's own frame.
   std::vector<int> scales;
+
+  /// The views are windows of the last map, not crops of the picture.
+  bool slides() const { return views == Views::map || views == Views::dense; }
+  /// The one view that validation uses in training.
+  bool plain() const { return views == Views::centre && scales.empty(); }
 };
 
 }  // namespace rectifier::evaluate

@@ -13,7 +13,7 @@ namespace rectifier::evaluate {
 struct Results {
   std::span<const uint32_t> items;         ///< indices into Dataset::items, rising; may be none
   std::span<const data::Skipped> skipped;  ///< the batch's unreadable files
-  std::span<const float> probabilities;    ///< items x classes, in the first model's order
+  std::span<const float> probabilities;    ///< items x classes
   std::span<const float> features;         ///< items x Graph::features(), if they were asked for
   /// From the logits, where each image's probabilities are a single softmax.
   std::optional<backend::Totals> totals;

@@ -6,18 +6,33 @@
 
 #include "backend/operations.h"
 #include "base/sample.h"
-#include "rectifier/observer.h"
+#include "rectifier/metrics.h"
 
 namespace rectifier::evaluate {
 
-/// The `count` likeliest classes, or all if there are fewer. Of two equals the earlier comes first.
+/// Whether one class is likelier than another. Of two equals the earlier comes first.
+inline bool ranks_before(std::span<const float> probabilities, int first, int second) {
+  return probabilities[first] != probabilities[second]
+             ? probabilities[first] > probabilities[second]
+             : first < second;
+}
+
+/// The `count` likeliest classes, or all if there are fewer.
 std::vector<int> top_classes(std::span<const float> probabilities, int count);
 
-struct ClassTally {
-  int64_t images = 0;
-  int64_t correct = 0;
-  int64_t predicted = 0;
+/// What is best summed from the logits: probabilities that underflow to 0 would lose both.
+struct LogitSums {
+  double loss = 0;
+  int64_t top5_errors = 0;
+
+  void add(const backend::Totals& totals) {
+    loss += totals.loss;
+    top5_errors += static_cast<int64_t>(totals.top5_errors);
+  }
 };
+
+/// Needs at least one image.
+Scores scores_of(std::span<const ClassScore> classes, const LogitSums& sums);
 
 /// Adds up a model's results on labelled images.
 class Scorer {
@@ -29,14 +44,12 @@ class Scorer {
            const backend::Totals& totals);
 
   /// Needs at least one image.
-  Scores scores() const;
-  const std::vector<ClassTally>& tallies() const { return tallies_; }
+  Scores scores() const { return scores_of(tallies_, sums_); }
+  const std::vector<ClassScore>& tallies() const { return tallies_; }
 
  private:
-  std::vector<ClassTally> tallies_;
-  // From the logits: probabilities that underflow to 0 would lose both.
-  double loss_ = 0;
-  double top5_errors_ = 0;
+  std::vector<ClassScore> tallies_;  // without names or top-5 counts
+  LogitSums sums_;
 };
 
 }  // namespace rectifier::evaluate

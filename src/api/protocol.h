@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "evaluate/protocol.h"
+#include "model/model_file.h"
+#include "rectifier/observer.h"
+#include "rectifier/protocol.h"
+
+namespace rectifier::api {
+
+/// The models that a call names and its protocol, checked against each other.
+struct Classifier {
+  Classifier(const std::filesystem::path& first, const TestProtocol& options);
+
+  /// Loads a model or a run's best. Refuses one with other classes, or that the scales do not suit.
+  model::Model load_partner(const std::filesystem::path& partner) const;
+  /// Says what is averaged, unless that is one model's centre view.
+  void announce(Observer& observer) const;
+
+  std::filesystem::path path;  ///< as the user typed it
+  evaluate::Protocol protocol;
+  model::Model model;
+  std::vector<model::Model> with;
+};
+
+}  // namespace rectifier::api

@@ -1,0 +1,98 @@
+#include "evaluate/pictures.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "data/storage.h"
+#include "model/graph.h"
+
+namespace rectifier::evaluate {
+namespace {
+
+constexpr int longest_in_frames = 4;
+
+data::OwnedPicture whole_picture(const data::Decoded& decoded, const Resize& resize) {
+  const data::Size target = resize.framing().target(decoded.original);
+  const data::Size largest = resize.largest();
+  const data::Size size{std::min(target.height, largest.height),
+                        std::min(target.width, largest.width)};
+  return {data::scaled(decoded, target, size, resize.filter), decoded.original};
+}
+
+/// The size from which every resize is a reduction.
+data::Size finest_target(const std::vector<Resize>& resizes, data::Size original) {
+  data::Size finest;
+  for (const Resize& resize : resizes) {
+    const data::Size target = resize.framing().target(original);
+    finest = {std::max(finest.height, target.height), std::max(finest.width, target.width)};
+  }
+  return finest;
+}
+
+}  // namespace
+
+data::Size Resize::largest() const {
+  if (!whole || fit != model::Fit::crop) return frame;
+  return {std::min(longest_in_frames * frame.height, model::limits::side),
+          std::min(longest_in_frames * frame.width, model::limits::side)};
+}
+
+PictureReader::PictureReader(const data::Dataset& dataset, std::vector<Resize> resizes, int batch,
+                             ThreadPool& pool)
+    : dataset_(dataset), resizes_(std::move(resizes)), batch_(batch), pool_(pool) {
+  read_ahead();
+}
+
+PictureReader::~PictureReader() {
+  abandoned_ = true;
+  for (Pending& pending : pending_) {
+    try {
+      if (pending.task.valid()) pool_.wait(pending.task);
+    } catch (const std::exception&) {
+      continue;  // Nobody asked for this picture.
+    }
+  }
+}
+
+PictureBatch PictureReader::next() {
+  PictureBatch batch;
+  for (size_t taken = 0; taken < batch_ && !done(); ++taken) {
+    Pending& first = pending_.front();
+    try {
+      pool_.wait(first.task);
+      batch.items.push_back(first.item);
+      batch.pictures.push_back(std::move(first.pictures));
+    } catch (const data::Unreadable& error) {
+      batch.skipped.push_back({dataset_.path_of(first.item), error.what()});
+    }
+    pending_.pop_front();
+  }
+  read_ahead();
+  return batch;
+}
+
+void PictureReader::read_ahead() {
+  const size_t wanted = batch_ + pool_.size();
+  while (pending_.size() < wanted && started_ < dataset_.items.size()) {
+    Pending& pending = pending_.emplace_back(Pending{.item = started_++});
+    pending.task = pool_.submit([this, &pending] {
+      if (!abandoned_) pending.pictures = read(pending.item);
+    });
+  }
+}
+
+std::vector<data::OwnedPicture> PictureReader::read(uint32_t item) const {
+  const data::Location& location = dataset_.items[item].location;
+  std::vector<uint8_t> buffer;
+  const auto target = [&](data::Size original) { return finest_target(resizes_, original); };
+  const data::Decoded decoded =
+      data::decode(location, dataset_.storage->read(location, buffer), target);
+  std::vector<data::OwnedPicture> pictures;
+  for (const Resize& resize : resizes_) {
+    pictures.push_back(resize.whole ? whole_picture(decoded, resize)
+                                    : data::keep(decoded, resize.framing()));
+  }
+  return pictures;
+}
+
+}  // namespace rectifier::evaluate

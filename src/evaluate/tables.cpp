@@ -1,0 +1,51 @@
+#include "evaluate/tables.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "data/csv.h"
+
+namespace rectifier::evaluate {
+namespace {
+
+constexpr size_t bytes_written_at_once = 1 << 16;
+
+std::string guess_fields(const std::string& name, float probability) {
+  return fmt::format(",{},{:.6g}", data::csv_field(name), probability);
+}
+
+}  // namespace
+
+std::string header_row(std::string_view columns, int top) {
+  std::string row = fmt::format("{},class,probability", columns);
+  for (int rank = 2; rank <= top; ++rank) row += fmt::format(",class_{0},probability_{0}", rank);
+  return row + '\n';
+}
+
+std::string prediction_row(const Prediction& prediction) {
+  std::string row = data::csv_field(prediction.path);
+  for (const Guess& guess : prediction.top) row += guess_fields(guess.name, guess.probability);
+  return row + '\n';
+}
+
+void write_outcomes(AtomicFile& file, const data::Dataset& dataset,
+                    std::span<const ImageOutcome> outcomes) {
+  const auto top = static_cast<int>(std::min<size_t>(dataset.classes.size(), ImageOutcome::kept));
+  std::string rows = header_row(outcome_columns, top);
+  for (const ImageOutcome& outcome : outcomes) {
+    rows += fmt::format("{},{},{:d},{},{:.6g}", data::csv_field(dataset.path_of(outcome.item)),
+                        data::csv_field(dataset.classes[outcome.label]), outcome.correct(),
+                        outcome.rank + 1, outcome.label_probability);
+    for (const Ranked& guess : std::span(outcome.best).first(top)) {
+      rows += guess_fields(dataset.classes[guess.label], guess.probability);
+    }
+    rows += '\n';
+    if (rows.size() < bytes_written_at_once) continue;
+    file.write(rows);
+    rows.clear();
+  }
+  file.write(rows);
+}
+
+}  // namespace rectifier::evaluate
