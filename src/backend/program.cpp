@@ -18,6 +18,11 @@ struct Access {
   Tensors writes;
 };
 
+Tensors with(const Norm& norm, Tensors maps) {
+  maps.insert(maps.end(), {norm.scale, norm.running_mean, norm.running_variance, norm.moments});
+  return maps;
+}
+
 Access access(const Operation& operation) {
   Access used = std::visit(
       Overloaded{
@@ -30,10 +35,12 @@ Access access(const Operation& operation) {
             return Access{{op.input, op.output_gradient}, {op.weight_gradient}};
           },
           [](const TailForward& op) {
-            return Access{{op.input, op.tail.bias, op.tail.slopes}, {op.output, op.winners}};
+            return Access{{op.input, op.addend, op.tail.bias, op.tail.slopes},
+                          {op.output, op.winners}};
           },
           [](const TailBackward& op) {
-            return Access{{op.output_gradient, op.saved, op.winners, op.tail.bias, op.tail.slopes},
+            return Access{{op.output_gradient, op.other_gradient, op.saved, op.winners,
+                           op.tail.bias, op.tail.slopes},
                           {op.input_gradient, op.bias_gradient, op.slope_gradient}};
           },
           [](const PyramidForward& op) { return Access{{op.input}, {op.output, op.winners}}; },
@@ -47,9 +54,20 @@ Access access(const Operation& operation) {
           [](const Gather& op) { return Access{{op.source, op.table}, {op.output}}; },
           [](const Accumulate& op) { return Access{{op.gradient, op.sum}, {op.sum}}; },
           [](const Update& op) {
-            return Access{{op.gradient, op.velocity, op.weights},
-                          {op.velocity, op.weights, op.copy}};
-          }},
+            return Access{{op.gradient, op.velocity, op.squares, op.weights, op.clip_factor},
+                          {op.velocity, op.squares, op.weights, op.copy}};
+          },
+          [](const Moments& op) {
+            return Access{{op.input}, {op.norm.moments, op.mean, op.variance}};
+          },
+          [](const NormForward& op) { return Access{with(op.norm, {op.input}), {op.output}}; },
+          [](const NormBackward& op) {
+            return Access{with(op.norm, {op.input, op.output_gradient}),
+                          {op.input_gradient, op.scale_gradient}};
+          },
+          [](const Clip& op) { return Access{op.gradients, {op.factor}}; },
+          [](const Trim& op) { return Access{{op.input, op.extents}, {op.output}}; },
+          [](const CutWindows& op) { return Access{{op.maps, op.places}, {op.output}}; }},
       operation);
   std::erase(used.reads, no_tensor);
   std::erase(used.writes, no_tensor);
@@ -65,10 +83,11 @@ std::string words(const Product& product) {
                      out.height, out.width);
 }
 
-std::string words(const Tail& tail) {
+std::string words(const Tail& tail, bool adds = false) {
   constexpr std::array activations{"", "relu", "leaky relu", "prelu", "tanh", "sigmoid"};
   std::vector<std::string> stages;
   if (tail.bias != no_tensor) stages.emplace_back("bias");
+  if (adds) stages.emplace_back("add");
   if (tail.activation.kind != model::ActivationKind::identity) {
     stages.emplace_back(activations.at(static_cast<size_t>(tail.activation.kind)));
   }
@@ -78,10 +97,11 @@ std::string words(const Tail& tail) {
                                  tail.pool->stride));
   }
   if (tail.dropout) stages.emplace_back(tail.dropout->rate > 0 ? "dropout" : "scale");
-  return fmt::format("{}", fmt::join(stages, "+"));
+  return stages.empty() ? "copy" : fmt::format("{}", fmt::join(stages, "+"));
 }
 
 std::string words(const Pyramid& pyramid) {
+  if (pyramid.kind == model::PoolKind::average) return "global average";
   return pyramid.levels.empty() ? "flatten" : fmt::format("spp {}", fmt::join(pyramid.levels, "-"));
 }
 
@@ -97,14 +117,23 @@ std::string describe(const Operation& operation) {
                  [](const ProductForward& op) { return words(op.product); },
                  [](const InputGradient& op) { return words(op.product) + " input gradient"; },
                  [](const WeightGradient& op) { return words(op.product) + " weight gradient"; },
-                 [](const TailForward& op) { return words(op.tail); },
-                 [](const TailBackward& op) { return words(op.tail) + " backward"; },
+                 [](const TailForward& op) { return words(op.tail, op.addend != no_tensor); },
+                 [](const TailBackward& op) {
+                   return (op.other_gradient != no_tensor ? "sum, " : "") + words(op.tail) +
+                          " backward";
+                 },
                  [](const PyramidForward& op) { return words(op.pyramid); },
                  [](const PyramidBackward& op) { return words(op.pyramid) + " backward"; },
                  [](const Softmax&) -> string { return "softmax loss"; },
                  [](const Gather&) -> string { return "gather"; },
                  [](const Accumulate&) -> string { return "accumulate"; },
-                 [](const Update&) -> string { return "update"; }},
+                 [](const Update&) -> string { return "update"; },
+                 [](const Moments&) -> string { return "moments"; },
+                 [](const NormForward&) -> string { return "norm"; },
+                 [](const NormBackward&) -> string { return "norm backward"; },
+                 [](const Clip&) -> string { return "clip"; },
+                 [](const Trim&) -> string { return "trim"; },
+                 [](const CutWindows&) -> string { return "cut windows"; }},
       operation);
 }
 

@@ -32,6 +32,14 @@ std::optional<std::pair<TensorId, TensorId>> overwritable(const backend::Operati
       return std::pair(op->output_gradient, op->input_gradient);
     }
   }
+  if (const auto* op = std::get_if<backend::NormBackward>(&operation)) {
+    if (op->input_gradient != backend::no_tensor) {
+      return std::pair(op->output_gradient, op->input_gradient);
+    }
+  }
+  if (const auto* op = std::get_if<backend::Trim>(&operation)) {
+    return std::pair(op->input, op->output);
+  }
   return std::nullopt;
 }
 
@@ -91,7 +99,7 @@ ArenaLayout lay_out(const backend::Program& program, const std::vector<StepExten
     if (in_place && pair && steps[step].count == 1) {
       Buffer& input = buffers[home[pair->first]];
       Buffer& output = buffers[pair->second];
-      if (input.dies == step && input.bytes == output.bytes) {
+      if (input.dies == step && input.bytes == output.bytes && input.bytes > 0) {
         input.dies = output.dies;
         output.bytes = 0;
         home[pair->second] = home[pair->first];

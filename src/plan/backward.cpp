@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <optional>
-#include <set>
 #include <utility>
 
 #include "plan/fold.h"
@@ -10,94 +9,83 @@ namespace rectifier::plan {
 namespace {
 
 using backend::no_tensor;
+using backend::TailBackward;
 using backend::TensorId;
 
 // A tensor this large is updated as soon as its gradient is known, which frees the gradient or
 // lets a back end never store it. Smaller ones wait and go together.
 constexpr int64_t large_parameter = 1 << 16;
 
-/// `source` is the program that reads the weights, and so knows whether they have a copy.
-backend::Update make_update(const Job& job, const model::Parameter& parameter, TensorId gradient,
-                            const backend::Program& source, ProgramBuilder& builder) {
-  const Options& options = job.options;
-  const bool decays = parameter.role == model::Role::weights ||
-                      (parameter.role == model::Role::bias && options.decay_biases);
-  const int64_t elements = parameter.elements();
-  backend::Update update{
-      .momentum = options.momentum,
-      .decay = decays ? parameter.decay.value_or(options.weight_decay) : 0,
-      .rate_factor = parameter.rate_factor,
-      .gradient = gradient,
-      .velocity = builder.persistent(velocity_name(parameter.name), ElementType::f32, elements),
-      .weights = builder.persistent(parameter.name, ElementType::f32, elements)};
-  const std::string copy = copy_name(parameter.name);
-  const auto found = std::ranges::find(source.tensors, copy, &backend::Tensor::name);
-  if (found != source.tensors.end()) update.copy = builder.persistent(copy, found->type, elements);
-  return update;
-}
-
 /// Walks the forward operations in reverse and emits each one's gradients.
 class BackwardLowering {
  public:
   BackwardLowering(const Job& job, ForwardPass forward, bool split)
-      : job_(job),
-        builder_(std::move(forward.builder)),
-        parameters_(std::move(forward.parameters)),
-        split_(split) {}
+      : job_(job), forward_(std::move(forward)), builder_(forward_.builder), split_(split) {}
 
   ProgramBuilder finish() && {
     const std::vector<backend::Operation> forward = builder_.program.operations;
-    for (const backend::Operation& operation : forward) note_what_learns(operation);
-    for (size_t index = forward.size(); index-- > 0;) {
-      // An elementwise tail's gradient directly follows the input gradient that feeds it, so that
-      // a back end can fuse the two.
-      const auto* tail = std::get_if<backend::TailForward>(&forward[index]);
-      if (tail == nullptr || !tail->tail.elementwise()) finish_product();
-      layer_ = builder_.layers[index];
-      std::visit([this](const auto& op) { derive(op); }, forward[index]);
+    layer_ = builder_.layers.back();
+    start_at_logits();
+    for (index_ = forward.size(); index_-- > 0;) {
+      std::visit([this](const auto& op) { derive(op); }, forward[index_]);
     }
+    finish_product();
     for (const backend::Update& update : small_updates_) builder_.emit("all", update);
     return std::move(builder_);
   }
 
  private:
-  /// A tensor needs a gradient only if a parameter lies behind it.
-  void note_what_learns(const backend::Operation& operation) {
-    if (std::ranges::any_of(reads(operation), [this](TensorId read) { return learns(read); })) {
-      for (const TensorId written : writes(operation)) learning_.insert(written);
-    }
-  }
-  bool learns(TensorId tensor) const {
-    return parameters_.contains(tensor) || learning_.contains(tensor);
-  }
+  bool learns(TensorId tensor) const { return forward_.learning.contains(tensor); }
 
-  /// Makes the tensor that will hold `tensor`'s gradient, if it needs one.
+  /// Makes the tensor that will hold one reader's share of `tensor`'s gradient, if it needs one.
   TensorId new_gradient(TensorId tensor) {
     if (!learns(tensor)) return no_tensor;
-    const backend::Tensor of = builder_.program.tensors[tensor];
-    TensorId& gradient = gradients_[tensor];
-    if (of.batched) return gradient = builder_.map(gradient_name(of.name), of.type, of.elements);
-    const auto parameter = parameters_.find(tensor);
-    const bool whole = parameter != parameters_.end();
-    const std::string name =
-        gradient_name(whole ? job_.graph.parameters[parameter->second].name : of.name);
-    return gradient = whole && job_.options.keep_gradients && !split_
-                          ? builder_.persistent(name, ElementType::f32, of.elements)
-                          : builder_.temporary(name, ElementType::f32, of.elements);
+    return gradients_[tensor].emplace_back(make_gradient(tensor));
   }
 
-  /// Puts a finished gradient to use, if `tensor` is a parameter.
+  TensorId make_gradient(TensorId tensor) {
+    const backend::Tensor of = builder_.program.tensors[tensor];
+    if (of.batched) {
+      return of.name == input_name
+                 ? builder_.shared_map(gradient_name(of.name), of.type, of.elements)
+                 : builder_.map(gradient_name(of.name), of.type, of.elements);
+    }
+    const auto parameter = forward_.parameters.find(tensor);
+    const bool whole = parameter != forward_.parameters.end();
+    const std::string name =
+        gradient_name(whole ? job_.graph.parameters[parameter->second].name : of.name);
+    return whole && job_.options.keep_gradients && !split_
+               ? builder_.persistent(name, ElementType::f32, of.elements)
+               : builder_.temporary(name, ElementType::f32, of.elements);
+  }
+
+  TensorId gradient_of(TensorId tensor) const { return gradients_.at(tensor).back(); }
+
+  /// Adds up the newest shares of a map's gradient until at most `most` remain. A sum is an empty
+  /// tail's backward pass, so that a back end can fuse it with the input gradient before it.
+  void merge_gradients(TensorId map, Shape shape, size_t most) {
+    for (std::vector<TensorId>& shares = gradients_.at(map); shares.size() > most;) {
+      TailBackward sum{.tail = {.input = shape, .output = shape},
+                       .output_gradient = shares.back(),
+                       .input_gradient = make_gradient(map)};
+      shares.pop_back();
+      sum.other_gradient = std::exchange(shares.back(), sum.input_gradient);
+      builder_.emit(builder_.layers[index_], sum);
+    }
+  }
+
+  /// Puts a finished gradient to use, if `tensor` is a parameter that learns.
   void apply_gradient(TensorId tensor) {
-    if (!parameters_.contains(tensor)) return;
-    const model::Parameter& parameter = job_.graph.parameters[parameters_.at(tensor)];
-    const TensorId gradient = gradients_.at(tensor);
+    if (!forward_.parameters.contains(tensor)) return;
+    const int index = forward_.parameters.at(tensor);
+    const model::Parameter& parameter = job_.graph.parameters[index];
     if (split_) {
       const TensorId sum = builder_.persistent(gradient_name(parameter.name), ElementType::f32,
                                                parameter.elements());
-      builder_.emit(layer_, backend::Accumulate{gradient, sum});
+      builder_.emit(layer_, backend::Accumulate{gradient_of(tensor), sum});
       return;
     }
-    const auto update = make_update(job_, parameter, gradient, builder_.program, builder_);
+    const auto update = make_update(job_, index, gradient_of(tensor), builder_.program, builder_);
     if (parameter.role == model::Role::weights && parameter.elements() >= large_parameter) {
       builder_.emit(layer_, update);
     } else {
@@ -105,96 +93,138 @@ class BackwardLowering {
     }
   }
 
-  void derive(const backend::Softmax& op) {
-    gradients_[op.logits] = op.logit_gradient;
-    const Shape logits{1, 1, op.classes};
+  void start_at_logits() {
+    gradients_[forward_.logits] = {forward_.logit_gradient};
+    if (!learns(forward_.last_bias)) return;
+    const Shape logits{1, 1, job_.graph.classes()};
     builder_.emit(
-        layer_, backend::TailBackward{.tail = {.input = logits, .output = logits, .bias = op.bias},
-                                      .output_gradient = op.logit_gradient,
-                                      .bias_gradient = new_gradient(op.bias)});
-    apply_gradient(op.bias);
+        layer_,
+        TailBackward{.tail = {.input = logits, .output = logits, .bias = forward_.last_bias},
+                     .output_gradient = forward_.logit_gradient,
+                     .bias_gradient = new_gradient(forward_.last_bias)});
+    apply_gradient(forward_.last_bias);
+  }
+
+  /// Emits the weight gradient of the product whose input gradient came last. Only the gradients of
+  /// elementwise tails and norms come between the two, so that a back end can fuse them.
+  void finish_product() {
+    if (const auto last = std::exchange(unfinished_, std::nullopt)) {
+      const auto& [layer, op] = *last;
+      layer_ = layer;
+      builder_.emit(layer_, backend::WeightGradient{op.product, op.input, gradient_of(op.output),
+                                                    new_gradient(op.weights)});
+      apply_gradient(op.weights);
+    }
+  }
+
+  void begin_operation() {
+    finish_product();
+    layer_ = builder_.layers[index_];
   }
 
   void derive(const backend::ProductForward& op) {
-    const TensorId gradient = gradients_.at(op.output);
+    if (!learns(op.output)) return;
+    begin_operation();
     if (learns(op.input)) {
-      builder_.emit(
-          layer_, backend::InputGradient{op.product, gradient, op.weights, new_gradient(op.input)});
+      builder_.emit(layer_, backend::InputGradient{op.product, gradient_of(op.output), op.weights,
+                                                   new_gradient(op.input)});
     }
-    unfinished_ = {layer_, op};
-  }
-
-  /// Emits the weight gradient of the product whose input gradient came last.
-  void finish_product() {
-    if (!unfinished_) return;
-    const auto [layer, op] = *std::exchange(unfinished_, std::nullopt);
-    layer_ = layer;
-    builder_.emit(layer_, backend::WeightGradient{op.product, op.input, gradients_.at(op.output),
-                                                  new_gradient(op.weights)});
-    apply_gradient(op.weights);
+    if (learns(op.weights)) unfinished_ = {layer_, op};
   }
 
   void derive(const backend::TailForward& op) {
     if (!learns(op.output)) return;
     const backend::Tail& tail = op.tail;
-    builder_.emit(layer_,
-                  backend::TailBackward{.tail = tail,
-                                        .saved = tail.saved == backend::Saved::input    ? op.input
-                                                 : tail.saved == backend::Saved::output ? op.output
-                                                                                        : no_tensor,
-                                        .winners = op.winners,
-                                        .output_gradient = gradients_.at(op.output),
-                                        .input_gradient = new_gradient(op.input),
-                                        .bias_gradient = new_gradient(tail.bias),
-                                        .slope_gradient = new_gradient(tail.slopes)});
+    merge_gradients(op.output, tail.output, tail.elementwise() ? 2 : 1);
+    if (!tail.elementwise()) finish_product();
+    layer_ = builder_.layers[index_];
+
+    const std::vector<TensorId> shares = gradients_.at(op.output);
+    TailBackward backward{.tail = tail,
+                          .saved = tail.saved == backend::Saved::input    ? op.input
+                                   : tail.saved == backend::Saved::output ? op.output
+                                                                          : no_tensor,
+                          .winners = op.winners,
+                          .output_gradient = shares.back(),
+                          .bias_gradient = new_gradient(tail.bias),
+                          .slope_gradient = new_gradient(tail.slopes),
+                          .other_gradient = shares.size() > 1 ? shares.front() : no_tensor};
+    // A branch that ends in a bias takes the sum's gradient as it is.
+    const bool passes_through = tail.elementwise() && tail.saved == backend::Saved::nothing &&
+                                !tail.dropout && shares.size() == 1 && shared_.contains(shares[0]);
+    if (!passes_through && (learns(op.input) || learns(op.addend))) {
+      backward.input_gradient = make_gradient(op.input);
+    }
+    const TensorId passed = passes_through ? shares[0] : backward.input_gradient;
+    gradients_[op.input].push_back(passed);
+    if (op.addend != no_tensor) {
+      gradients_[op.addend].push_back(passed);
+      shared_.insert(passed);
+    }
+    if (!writes(backward).empty()) builder_.emit(layer_, backward);
     apply_gradient(tail.bias);
     apply_gradient(tail.slopes);
   }
 
+  void derive(const backend::NormForward& op) {
+    if (!learns(op.output)) return;
+    layer_ = builder_.layers[index_];
+    builder_.emit(layer_,
+                  backend::NormBackward{op.norm, op.input, gradient_of(op.output),
+                                        new_gradient(op.input), new_gradient(op.norm.scale)});
+    apply_gradient(op.norm.scale);
+  }
+
+  /// What the running statistics move towards is handled as their gradient.
+  void derive(const backend::Moments& op) {
+    const auto [mean, variance] = forward_.statistics.at(op.norm.moments);
+    backend::Moments measuring = op;
+    measuring.mean = new_gradient(mean);
+    measuring.variance = new_gradient(variance);
+    builder_.program.operations[index_] = measuring;
+    layer_ = builder_.layers[index_];
+    apply_gradient(mean);
+    apply_gradient(variance);
+  }
+
   void derive(const backend::PyramidForward& op) {
     if (!learns(op.input)) return;
-    builder_.emit(layer_, backend::PyramidBackward{op.pyramid, op.winners, gradients_.at(op.output),
+    merge_gradients(op.output, {1, 1, static_cast<int>(op.pyramid.outputs())}, 1);
+    begin_operation();
+    builder_.emit(layer_, backend::PyramidBackward{op.pyramid, op.winners, gradient_of(op.output),
                                                    new_gradient(op.input)});
   }
 
   void derive(const backend::Gather& op) {
+    if (!learns(op.output)) return;
+    begin_operation();
     const int64_t plain_count = builder_.program.tensors[op.source].elements;
     const TensorId table = builder_.table(
         layer_ + " unfolding", invert_sources(builder_.tables.at(op.table), plain_count));
-    builder_.emit(layer_,
-                  backend::Gather{gradients_.at(op.output), table, new_gradient(op.source)});
+    builder_.emit(layer_, backend::Gather{gradient_of(op.output), table, new_gradient(op.source)});
     apply_gradient(op.source);
   }
 
-  /// The input has no gradient, and the other operations are not part of a forward pass.
+  /// The input has no gradient, and the other operations are not part of a training pass.
   void derive(const auto& /*op*/) {}
 
   const Job& job_;
-  ProgramBuilder builder_;
-  std::map<TensorId, int> parameters_;
+  ForwardPass forward_;
+  ProgramBuilder& builder_;
   bool split_;
-  std::set<TensorId> learning_;
-  std::map<TensorId, TensorId> gradients_;
+  size_t index_ = 0;  ///< of the forward operation at hand
+  std::string layer_;
+  /// By tensor: its gradient, or the shares of it that are still to be added up.
+  std::map<TensorId, std::vector<TensorId>> gradients_;
+  std::set<TensorId> shared_;  ///< the gradients of sums, which two branches read
   std::vector<backend::Update> small_updates_;
   std::optional<std::pair<std::string, backend::ProductForward>> unfinished_;
-  std::string layer_;
 };
 
 }  // namespace
 
-ProgramBuilder lower_training(const Job& job, int batch, bool split) {
-  return BackwardLowering(job, lower_forward(job, batch, true), split).finish();
-}
-
-ProgramBuilder lower_updates(const Job& job, const backend::Program& training) {
-  ProgramBuilder builder;
-  builder.program.training = true;
-  for (const model::Parameter& parameter : job.graph.parameters) {
-    const TensorId sum =
-        builder.persistent(gradient_name(parameter.name), ElementType::f32, parameter.elements());
-    builder.emit("all", make_update(job, parameter, sum, training, builder));
-  }
-  return builder;
+ProgramBuilder lower_backward(const Job& job, ForwardPass forward, bool split) {
+  return BackwardLowering(job, std::move(forward), split).finish();
 }
 
 }  // namespace rectifier::plan

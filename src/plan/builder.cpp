@@ -7,6 +7,13 @@ namespace rectifier::plan {
 
 using backend::TensorId;
 
+const backend::Tensor* find_tensor(const backend::Program& program, const std::string& name) {
+  const auto found = std::ranges::find_if(program.tensors, [&](const backend::Tensor& tensor) {
+    return tensor.persistent && tensor.name == name;
+  });
+  return found == program.tensors.end() ? nullptr : &*found;
+}
+
 TensorId ProgramBuilder::temporary(std::string name, ElementType type, int64_t elements) {
   program.tensors.push_back({.name = std::move(name), .type = type, .elements = elements});
   return static_cast<TensorId>(program.tensors.size() - 1);
@@ -19,13 +26,23 @@ TensorId ProgramBuilder::map(std::string name, ElementType type, int64_t element
 }
 
 TensorId ProgramBuilder::persistent(const std::string& name, ElementType type, int64_t elements) {
-  const auto found = std::ranges::find_if(program.tensors, [&](const backend::Tensor& tensor) {
-    return tensor.persistent && tensor.name == name;
-  });
-  if (found != program.tensors.end()) return static_cast<TensorId>(found - program.tensors.begin());
+  if (const backend::Tensor* found = find_tensor(program, name)) {
+    return static_cast<TensorId>(found - program.tensors.data());
+  }
   const TensorId tensor = temporary(name, type, elements);
   program.tensors[tensor].persistent = true;
   return tensor;
+}
+
+TensorId ProgramBuilder::shared_map(const std::string& name, ElementType type, int64_t elements) {
+  const TensorId tensor = persistent(name, type, elements);
+  program.tensors[tensor].batched = true;
+  return tensor;
+}
+
+void ProgramBuilder::share(TensorId map, std::string name) {
+  program.tensors[map].name = std::move(name);
+  program.tensors[map].persistent = true;
 }
 
 TensorId ProgramBuilder::table(const std::string& name, std::vector<int32_t> entries) {

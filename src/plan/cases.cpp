@@ -10,12 +10,15 @@ namespace {
 
 using model::Activation;
 using model::ActivationKind;
+using model::Add;
+using model::BatchNorm;
 using model::Dropout;
+using model::GlobalPool;
 using model::Lrn;
 using model::Pool;
 using model::PoolKind;
 using model::Spp;
-using Conv = model::Convolution;  // channels, kernel, stride, pad, groups
+using Conv = model::Convolution;  // channels, kernel, stride, pad, groups, biased
 using Local = model::LocallyConnected;
 using Fc = model::FullyConnected;
 
@@ -136,6 +139,100 @@ model::Graph only_dense() {
   return network("only fc", 9, 11, {Fc{333}, sigmoid, Fc{259}, shared_prelu, Fc{1}, Fc{6}});
 }
 
+/// Adds convolutions with batch normalisation, and the sum of their result and a shortcut.
+class Blocks {
+ public:
+  Blocks(std::string name, int height, int width)
+      : graph(model::start_graph(std::move(name), height, width)) {}
+
+  int add(const model::Layer& layer, std::vector<int> inputs = {}) {
+    graph.append(fmt::format("layer{}", graph.nodes.size()), layer, std::move(inputs));
+    return last();
+  }
+  int last() const { return static_cast<int>(graph.nodes.size()) - 1; }
+
+  int normed(int input, int channels, int kernel, int stride = 1) {
+    add(Conv{channels, kernel, stride, kernel / 2, 1, false}, {input});
+    return add(BatchNorm{});
+  }
+
+  /// The kernels of the branch are given in order, and the first 3x3 has the stride.
+  void residual(int channels, std::initializer_list<int> kernels, int stride, Activation unit) {
+    const int input = last();
+    int left = stride;
+    for (const int kernel : kernels) {
+      if (last() != input) add(unit);
+      normed(last(), channels, kernel, kernel == 3 ? std::exchange(left, 1) : 1);
+    }
+    const int branch = last();
+    const bool same = stride == 1 && graph.nodes[input].shape.channels == channels;
+    add(Add{}, {branch, same ? input : normed(input, channels, 1, stride)});
+    add(unit);
+  }
+
+  model::Graph graph;
+};
+
+model::Graph like_resnet() {
+  Blocks net("like resnet", 38, 42);
+  net.normed(0, 16, 7, 2);
+  net.add(relu);
+  net.add(Pool{.size = 3, .stride = 2, .pad = 1});
+  net.residual(16, {3, 3}, 1, relu);
+  net.residual(32, {3, 3}, 2, relu);
+  net.residual(32, {1, 3, 1}, 1, relu);
+  net.add(GlobalPool{});
+  net.add(Fc{10});
+  return net.graph;
+}
+
+model::Graph wide_resnet() {
+  Blocks net("wide resnet", 14, 12);
+  net.add(Conv{64, 3, 1, 1, 1, false});
+  net.add(max_pool(2, 2));
+  net.add(BatchNorm{});
+  net.add(prelu);
+  net.residual(64, {3, 3}, 1, prelu);
+  net.residual(128, {1, 3, 1}, 2, relu);
+  net.add(GlobalPool{PoolKind::max});
+  net.add(Fc{24});
+  return net.graph;
+}
+
+/// Maps with three readers, sums without a product, and norms that follow no convolution.
+model::Graph odd_branches() {
+  Blocks net("odd branches", 17, 14);
+  net.add(BatchNorm{});
+  const int fork = net.add(Conv{13, 3, 1, 1, 1, false});
+  const int squashed = net.add(tanh);
+  const int pooled =
+      net.add(Pool{.kind = PoolKind::average, .size = 3, .stride = 1, .pad = 1}, {fork});
+  net.add(Add{}, {squashed, pooled});
+  net.add(Add{}, {net.last(), fork});
+  net.add(Activation{ActivationKind::leaky_relu, -0.5F});
+  net.add(Pool{PoolKind::average, 4, 3, true, 2, true});
+  const int kept = net.last();
+  net.add(Add{}, {kept, net.add(Dropout{0.2F})});
+  net.residual(13, {3}, 1, sigmoid);
+  net.add(BatchNorm{1e-3F, 0.3F});
+  net.add(Pool{PoolKind::max, 2, 1, false, 1});
+  net.add(Fc{21});
+  net.add(Fc{5});
+  return net.graph;
+}
+
+/// The layers before `learning` are frozen, and so are all statistics.
+model::Graph frozen(model::Graph graph, int learning) {
+  for (int node = 0; node < std::ssize(graph.nodes); ++node) {
+    for (const int index : graph.nodes[node].parameters) {
+      model::Parameter& parameter = graph.parameters[index];
+      if (node < learning || parameter.role == model::Role::statistics) parameter.rate_factor = 0;
+    }
+  }
+  graph.name += ", partly frozen";
+  return graph;
+}
+
 }  // namespace
 
 std::vector<Case> conformance_cases() {
@@ -164,6 +261,35 @@ std::vector<Case> conformance_cases() {
   cases.push_back({like_alexnet(), training, 1});
   cases.push_back({only_dense(), large, 67});
   cases.push_back({odd_channels(), large, 70});
+
+  // Groups of 3, 3 and 2 images.
+  const Options grouped = changed([](Options& options) {
+    options.batch = 9;
+    options.norm_group = 3;
+  });
+  for (const model::Graph& graph : {like_resnet(), wide_resnet(), odd_branches()}) {
+    const bool quick = graph.name == "like resnet";
+    cases.push_back({graph, grouped, 8, quick});
+    cases.push_back({graph, inference, 4, quick});
+  }
+  Options nesterov = grouped;
+  nesterov.optimiser = Optimiser::nesterov;
+  nesterov.label_smoothing = 0.2F;
+  nesterov.averaging = 0.9F;
+  Options adamw = grouped;
+  adamw.optimiser = Optimiser::adamw;
+  Options clipped = adamw;
+  clipped.clip = 0.1F;
+  clipped.micro_batch = 6;
+  cases.push_back({frozen(like_resnet(), 12), nesterov, 4});
+  cases.push_back({frozen(like_prelu_small(), 5), training, 2});
+  cases.push_back({only_dense(), nesterov, 7});
+  cases.push_back({only_dense(), adamw, 7});
+  cases.push_back({odd_branches(), clipped, 8});
+  cases.push_back({odd_branches(), plain, 3});
+  for (const model::Graph& graph : {like_resnet(), like_prelu_small()}) {
+    cases.push_back({.graph = graph, .options = inference, .images = 2, .slides = true});
+  }
   return cases;
 }
 

@@ -7,6 +7,7 @@
 #include "backend/reference/reference.h"
 #include "plan/engine.h"
 #include "plan/kernel_check.h"
+#include "plan/sliding.h"
 #include "plan/synthetic.h"
 
 namespace rectifier::plan {
@@ -89,29 +90,37 @@ struct Outcome {
 std::vector<Outcome> run_case(Backend& backend, const Case& test, int steps, float rate) {
   const model::Graph& graph = test.graph;
   const model::ValueSource start = varied_weights(graph);
+  std::vector<float> probabilities(static_cast<size_t>(test.images) * graph.classes());
+  if (test.slides) {
+    SlidingEngine(backend, graph, varied_normalisation(graph), start)
+        .predict(VariedSamples(graph, test.images).samples(), Windows::all, probabilities);
+    return {{"probabilities", {probabilities.begin(), probabilities.end()}}};
+  }
   Engine engine(backend, graph, varied_normalisation(graph), test.options);
   engine.load_weights(start);
 
   std::vector<Outcome> outcomes;
   if (test.options.training) {
-    engine.load_velocities([&](int index) {
+    engine.load(Slot::velocity, [&](int index) {
       const model::Values weights = varied_weights(graph, 1)(index);
       std::vector<float> small(weights.numbers.begin(), weights.numbers.end());
       for (float& value : small) value *= 0.01F * rate;
       return model::Values::own(std::move(small));
     });
     for (int step = 0; step < steps; ++step) {
-      engine.train(VariedSamples(graph, test.images, step).samples(), rate, step);
+      engine.train(
+          VariedSamples(graph, test.images, step, test.options.label_smoothing > 0).samples(), rate,
+          step);
     }
     outcomes.push_back({"loss", {engine.training_totals().loss}});
     for (int index = 0; index < std::ssize(graph.parameters); ++index) {
-      const model::Values velocity = engine.velocities(index);
+      if (!engine.has(Slot::velocity, index)) continue;
+      const model::Values velocity = engine.values(Slot::velocity, index);
       outcomes.push_back({graph.parameters[index].name + " change",
                           {velocity.numbers.begin(), velocity.numbers.end()}});
     }
   }
   if (!test.options.training || steps > 1) {
-    std::vector<float> probabilities(static_cast<size_t>(test.images) * graph.classes());
     engine.predict(VariedSamples(graph, test.images, steps).samples(), probabilities);
     outcomes.push_back({"probabilities", {probabilities.begin(), probabilities.end()}});
   }

@@ -14,8 +14,9 @@ namespace rectifier::plan {
 struct Case {
   model::Graph graph;
   Options options;
-  int images = 1;      ///< may be fewer than the batch that was planned
-  bool quick = false;  ///< part of the few seconds' check
+  int images = 1;       ///< may be fewer than the batch that was planned
+  bool quick = false;   ///< part of the few seconds' check
+  bool slides = false;  ///< the images are of several sizes, and go through a SlidingEngine
 };
 
 /// The table of cases that every back end and instruction set must pass.

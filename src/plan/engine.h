@@ -56,7 +56,8 @@ class Engine {
   bool has(Slot slot, int parameter) const;
   /// After load_weights(). It asks `source` only for the parameters that have the slot.
   void load(Slot slot, const model::ValueSource& source);
-  /// The result may look at the engine's memory, so it holds only until the next step.
+  /// Only an engine that trains gives its weights back. The result may look at the engine's memory,
+  /// so it holds only until the next step.
   model::Values weights(int parameter) const;
   model::Values values(Slot slot, int parameter) const;
   /// What predict() uses: the parameter's average if it has one, or else its weights.

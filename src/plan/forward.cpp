@@ -1,9 +1,11 @@
 #include <algorithm>
-#include <optional>
+#include <limits>
+#include <set>
 #include <utility>
 
 #include "plan/fold.h"
 #include "plan/lowering.h"
+#include "plan/tails.h"
 
 namespace rectifier::plan {
 namespace {
@@ -11,31 +13,10 @@ namespace {
 using backend::no_tensor;
 using backend::Product;
 using backend::ProductKind;
-using backend::Saved;
-using backend::Tail;
 using backend::TailForward;
 using backend::TensorId;
 using model::ActivationKind;
 using model::Node;
-
-enum class Stage : uint8_t { bias, activation, lrn, pool, dropout };
-
-/// Whether `stage` can join the end of `tail`.
-bool accepts(const Tail& tail, Stage stage) {
-  if (tail.dropout || tail.pool) return false;
-  if (tail.lrn) return stage == Stage::pool;
-  if (tail.activation.kind != ActivationKind::identity) return stage > Stage::activation;
-  return stage > Stage::bias;
-}
-
-/// The smaller of the maps from which the tail's gradient can be had.
-Saved choose_saved(const Tail& tail, bool fuse) {
-  const auto& [kind, slope, shared] = tail.activation;
-  if (kind == ActivationKind::identity && !tail.lrn) return Saved::nothing;
-  const bool invertible = kind != ActivationKind::leaky_relu || slope > 0;
-  const bool keeps_values = !tail.lrn && !tail.dropout && (!tail.pool || tail.max_pools());
-  return fuse && invertible && keeps_values ? Saved::output : Saved::input;
-}
 
 class ForwardLowering {
  public:
@@ -43,51 +24,89 @@ class ForwardLowering {
       : job_(job),
         training_(training),
         type_(job.backend.activation_type()),
-        outputs_(job.graph.nodes.size(), no_tensor),
-        readers_(job.graph.nodes.size()) {
+        makers_(job.graph.nodes.size()),
+        outputs_(makers_.size(), no_tensor),
+        readers_(makers_.size()) {
     builder().program.batch = batch;
     builder().program.training = training;
-    for (const Node& node : job.graph.nodes) {
-      for (const int input : node.inputs) ++readers_[input];
+    for (int index = 0; index < std::ssize(makers_); ++index) {
+      const Node& node = job.graph.nodes[index];
+      makers_[index] = does_nothing(node) ? maker_of(node) : index;
+      if (makers_[index] != index) continue;
+      for (const int input : node.inputs) ++readers_[makers_[input]];
     }
   }
 
   ForwardPass finish() && {
-    for (size_t index = 0; index < outputs_.size(); ++index) {
+    for (int index = 0; index < std::ssize(makers_); ++index) {
       const Node& node = job_.graph.nodes[index];
+      if (makers_[index] != index) continue;
       outputs_[index] =
           std::visit([&](const auto& layer) { return lower(node, layer); }, node.layer);
     }
+    if (job_.sink != Sink::softmax) builder().share(outputs_[makers_.back()], output_name);
     if (training_) keep_what_gradients_need();
     return std::move(pass_);
   }
 
  private:
   ProgramBuilder& builder() { return pass_.builder; }
-  TensorId input_of(const Node& node) const { return outputs_[node.inputs.front()]; }
+  int index_of(const Node& node) const { return static_cast<int>(&node - job_.graph.nodes.data()); }
+  int maker_of(const Node& node) const { return makers_[node.inputs.front()]; }
+  TensorId input_of(const Node& node) const { return outputs_[maker_of(node)]; }
   Shape input_shape(const Node& node) const { return job_.graph.nodes[node.inputs.front()].shape; }
+
+  ElementType wide_type() const { return type_ == ElementType::bf16 ? ElementType::f32 : type_; }
+
+  bool does_nothing(const Node& node) const {
+    if (const auto* dropout = std::get_if<model::Dropout>(&node.layer)) {
+      return dropout->rate == 0 || (!training_ && dropout->rescale);
+    }
+    const auto* activation = std::get_if<model::Activation>(&node.layer);
+    return activation != nullptr && activation->kind == ActivationKind::identity;
+  }
 
   TensorId parameter(int index, ElementType type = ElementType::f32) {
     const model::Parameter& parameter = job_.graph.parameters[index];
-    const TensorId tensor =
-        builder().persistent(type == ElementType::f32 ? parameter.name : copy_name(parameter.name),
-                             type, parameter.elements());
-    pass_.parameters[tensor] = index;
+    const bool changes = learns(parameter, job_.options);
+    const bool averaged = changes && !training_ && job_.options.averaging > 0;
+    const std::string name = averaged ? average_name(parameter.name) : parameter.name;
+    const TensorId tensor = builder().persistent(type == ElementType::f32 ? name : copy_name(name),
+                                                 type, parameter.elements());
+    builder().program.tensors[tensor].constant = !changes;
+    if (changes) {
+      pass_.parameters[tensor] = index;
+      pass_.learning.insert(tensor);
+    }
     return tensor;
   }
 
   TensorId lower(const Node& node, const model::Input& /*layer*/) {
+    if (job_.source == Source::vectors) {
+      const TensorId given = builder().shared_map(input_name, type_, node.shape.elements());
+      if (job_.input_gradient) pass_.learning.insert(given);
+      return given;
+    }
+    const TensorId output = builder().map(node.name, type_, node.shape.elements());
+    if (job_.source == Source::windows) {
+      const int64_t stored = job_.stored_pixels * node.shape.channels;
+      builder().emit(
+          node.name,
+          backend::CutWindows{node.shape, builder().persistent(input_name, type_, stored),
+                              builder().shared_map(places_name, ElementType::i32, 2), output});
+      return output;
+    }
     const model::Normalisation& normalisation = job_.normalisation;
     const Shape mean{normalisation.mean_height, normalisation.mean_width, 3};
-    const backend::Augment augment{
-        .image = node.shape,
-        .folded = node.shape,
-        .mean_shape = mean,
-        .scale = normalisation.scale,
-        .mean = builder().persistent(mean_name, ElementType::f32, mean.elements()),
-        .output = builder().map(node.name, type_, node.shape.elements())};
-    builder().emit(node.name, augment);
-    return augment.output;
+    builder().emit(node.name, backend::Augment{.image = node.shape,
+                                               .folded = node.shape,
+                                               .mean_shape = mean,
+                                               .scale = normalisation.scale,
+                                               .mean = builder().persistent(
+                                                   mean_name, ElementType::f32, mean.elements()),
+                                               .output = output});
+    zero_outside_.insert(output);
+    return output;
   }
 
   TensorId lower(const Node& node, const model::Convolution& layer) {
@@ -98,9 +117,14 @@ class ForwardLowering {
                     layer.stride,
                     layer.pad,
                     layer.groups};
-    const bool first = node.inputs.front() == 0 && readers_[0] == 1 && layer.groups == 1;
+    if (layer.pad > 0) zero_outside(maker_of(node));
+    const bool pictures = job_.source == Source::pictures || job_.source == Source::canvases;
+    const bool first = pictures && maker_of(node) == 0 && readers_[0] == 1 && layer.groups == 1;
     const TensorId weights = first && job_.options.fuse ? fold(node, product) : no_tensor;
-    return add_bias(node, node.shape, multiply(node, product, input_of(node), weights, type_));
+    const TensorId output = multiply(node, product, input_of(node), weights, type_);
+    if (layer.biased) return add_bias(node, node.shape, output);
+    // A kernel that fuses a product with its tail need not store the product.
+    return readers_[index_of(node)] > 1 ? start_tail(node, node.shape, output).output : output;
   }
 
   TensorId lower(const Node& node, const model::LocallyConnected& layer) {
@@ -111,53 +135,96 @@ class ForwardLowering {
     return add_bias(node, flat, multiply(node, product, input_of(node), no_tensor, type_));
   }
 
-  TensorId lower(const Node& node, const model::FullyConnected& /*layer*/) {
+  TensorId lower(const Node& node, const model::FullyConnected& layer) {
     const Shape input = input_shape(node);
     const TensorId flat = input.pixels() == 1 ? input_of(node) : pyramid(node, {});
     const Product product{
         ProductKind::dense, {1, 1, static_cast<int>(input.elements())}, node.shape};
-    if (&node != &job_.graph.nodes.back()) {
+    if (&node != &job_.graph.nodes.back() || job_.sink == Sink::map) {
       return add_bias(node, node.shape, multiply(node, product, flat, no_tensor, type_));
     }
     // Logits in bf16 would make near classes tie.
-    const ElementType logit_type = type_ == ElementType::bf16 ? ElementType::f32 : type_;
-    return softmax(node, multiply(node, product, flat, no_tensor, logit_type));
+    pass_.logits = multiply(node, product, flat, no_tensor, wide_type());
+    pass_.last_bias = parameter(node.parameters[1]);
+    if (job_.sink == Sink::softmax) {
+      if (!training_ && job_.source == Source::pictures) builder().share(flat, features_name);
+      softmax(node);
+    } else if (training_) {
+      pass_.logit_gradient = builder().shared_map(gradient_name(output_name), type_, layer.units);
+    }
+    return pass_.logits;
+  }
+
+  TensorId lower(const Node& node, const model::BatchNorm& layer) {
+    const std::vector<int>& own = node.parameters;  // scale, bias, mean, variance
+    backend::Norm norm{.shape = node.shape, .epsilon = layer.epsilon, .scale = parameter(own[0])};
+    const std::pair statistics(parameter(own[2]), parameter(own[3]));
+    if (training_ && learns(job_.graph.parameters[own[2]], job_.options)) {
+      norm.group = job_.options.norm_group;
+      const int64_t groups = norm.groups(builder().program.batch);
+      norm.moments = builder().temporary(node.name + " moments", wide_type(),
+                                         groups * 2 * node.shape.channels);
+      pass_.statistics[norm.moments] = statistics;
+      builder().emit(node.name, backend::Moments{.norm = norm, .input = input_of(node)});
+    } else {
+      std::tie(norm.running_mean, norm.running_variance) = statistics;
+    }
+    const TensorId output = builder().map(node.name + " scaled", type_, node.shape.elements());
+    builder().emit(node.name, backend::NormForward{norm, input_of(node), output});
+    return add_bias(node, node.shape, output);
+  }
+
+  TensorId lower(const Node& node, const model::Add& /*layer*/) {
+    // The sum joins the tail of the branch that was made last.
+    const auto [earlier, later] = std::minmax(makers_[node.inputs[0]], makers_[node.inputs[1]]);
+    TailForward& op = tail_for(node, Stage::addend, later);
+    op.addend = outputs_[earlier];
+    return op.output;
   }
 
   TensorId lower(const Node& node, const model::Activation& layer) {
-    if (layer.kind == ActivationKind::identity) return input_of(node);
     const TensorId slopes = node.parameters.empty() ? no_tensor : parameter(node.parameters[0]);
-    TailForward& op = tail_for(node, Stage::activation);
+    TailForward& op = tail_for(node, Stage::activation, maker_of(node), layer);
     op.tail.activation = layer;
     op.tail.slopes = slopes;
     return op.output;
   }
 
   TensorId lower(const Node& node, const model::Lrn& layer) {
-    TailForward& op = tail_for(node, Stage::lrn);
+    TailForward& op = tail_for(node, Stage::lrn, maker_of(node));
     op.tail.lrn = layer;
     return op.output;
   }
 
   TensorId lower(const Node& node, const model::Pool& layer) {
-    TailForward& op = tail_for(node, Stage::pool);
+    const bool passes_edge = job_.source == Source::canvases && (layer.pad > 0 || layer.round_up);
+    constexpr float lowest = -std::numeric_limits<float>::infinity();
+    TailForward& op = passes_edge
+                          ? start_tail(node, input_shape(node), trim(maker_of(node), lowest))
+                          : tail_for(node, Stage::pool, maker_of(node));
     op.tail.pool = layer;
-    return op.output;
+    end_tail_at(node, op);
+    outputs_[index_of(node)] = op.output;
+    // No infinity may reach a convolution, where it would spoil its whole tile.
+    if (passes_edge) zero_outside(index_of(node));
+    return outputs_[index_of(node)];
+  }
+
+  TensorId lower(const Node& node, const model::GlobalPool& layer) {
+    return pyramid(node, {1}, layer.kind);
   }
 
   TensorId lower(const Node& node, const model::Spp& layer) { return pyramid(node, layer.levels); }
 
   TensorId lower(const Node& node, const model::Dropout& layer) {
-    if (layer.rate == 0 || (!training_ && layer.rescale)) return input_of(node);
     const float kept = 1 - layer.rate;
-    TailForward& op = tail_for(node, Stage::dropout);
-    op.tail.dropout =
-        backend::DropoutMask{.rate = training_ ? layer.rate : 0,
-                             .scale = !training_      ? kept
-                                      : layer.rescale ? 1 / kept
-                                                      : 1,
-                             .seed = job_.options.seed,
-                             .layer = static_cast<uint32_t>(&node - job_.graph.nodes.data())};
+    TailForward& op = tail_for(node, Stage::dropout, maker_of(node));
+    op.tail.dropout = backend::DropoutMask{.rate = training_ ? layer.rate : 0,
+                                           .scale = !training_      ? kept
+                                                    : layer.rescale ? 1 / kept
+                                                                    : 1,
+                                           .seed = job_.options.seed,
+                                           .layer = static_cast<uint32_t>(index_of(node))};
     return op.output;
   }
 
@@ -214,56 +281,86 @@ class ForwardLowering {
     return std::get<TailForward>(builder().program.operations.back());
   }
 
-  /// The tail that `node` becomes a stage of: the one just before it where that can be, or else a
-  /// new one.
-  TailForward& tail_for(const Node& node, Stage stage) {
-    auto* op = std::get_if<TailForward>(&builder().program.operations.back());
-    const bool joins = job_.options.fuse && op != nullptr && op->output == input_of(node) &&
-                       readers_[node.inputs.front()] == 1 && op->tail.output == input_shape(node) &&
-                       accepts(op->tail, stage);
-    if (!joins) op = &start_tail(node, input_shape(node), input_of(node));
-    op->tail.output = node.shape;
-    backend::Tensor& output = builder().program.tensors[op->output];
-    output.name = node.name;
-    output.elements = node.shape.elements();
+  /// The tail that `node` becomes a stage of: the one that has just made `maker`'s map where that
+  /// can be, or else a new one.
+  TailForward& tail_for(const Node& node, Stage stage, int maker,
+                        const model::Activation& activation = {}) {
+    auto& operations = builder().program.operations;
+    auto* op = operations.empty() ? nullptr : std::get_if<TailForward>(&operations.back());
+    const bool joins = job_.options.fuse && op != nullptr && op->output == outputs_[maker] &&
+                       readers_[maker] == 1 && op->tail.output == input_shape(node) &&
+                       accepts(*op, stage, activation);
+    if (!joins) op = &start_tail(node, input_shape(node), outputs_[maker]);
+    end_tail_at(node, *op);
     return *op;
   }
 
-  TensorId pyramid(const Node& node, const std::vector<int>& levels) {
-    backend::PyramidForward op{.pyramid = {input_shape(node), levels}, .input = input_of(node)};
-    const int64_t outputs = op.pyramid.outputs();
-    op.output = builder().map(levels.empty() ? node.name + " input" : node.name, type_, outputs);
-    if (training_ && !levels.empty()) {
-      op.winners = builder().map(node.name + " winners", ElementType::i32, outputs);
-    }
+  void end_tail_at(const Node& node, TailForward& op) {
+    op.tail.output = node.shape;
+    backend::Tensor& output = builder().program.tensors[op.output];
+    output.name = node.name;
+    output.elements = node.shape.elements();
+  }
+
+  TensorId trim(int maker, float fill) {
+    const Node& node = job_.graph.nodes[maker];
+    const TensorId output = builder().map(node.name + " trimmed", type_, node.shape.elements());
+    builder().emit(node.name,
+                   backend::Trim{node.shape, fill,
+                                 builder().shared_map(extents_name(node.name), ElementType::i32, 2),
+                                 outputs_[maker], output});
+    return output;
+  }
+
+  /// Makes the rest of a canvas look like a convolution's padding.
+  void zero_outside(int maker) {
+    if (job_.source != Source::canvases || zero_outside_.contains(outputs_[maker])) return;
+    zero_outside_.insert(outputs_[maker] = trim(maker, 0));
+  }
+
+  TensorId pyramid(const Node& node, const std::vector<int>& levels,
+                   model::PoolKind kind = model::PoolKind::max) {
+    backend::PyramidForward op{.pyramid = {input_shape(node), levels, kind},
+                               .input = input_of(node)};
+    op.output = builder().map(levels.empty() ? node.name + " input" : node.name, type_,
+                              op.pyramid.outputs());
     builder().emit(node.name, op);
     return op.output;
   }
 
-  TensorId softmax(const Node& node, TensorId logits) {
+  void softmax(const Node& node) {
     backend::Softmax op{.classes = node.shape.channels,
-                        .logits = logits,
-                        .bias = parameter(node.parameters[1]),
+                        .logits = pass_.logits,
+                        .bias = pass_.last_bias,
                         .totals = builder().persistent(totals_name(training_), ElementType::f64,
                                                        sizeof(backend::Totals) / sizeof(double))};
     if (training_) {
-      op.logit_gradient = builder().map("logit gradient", type_, op.classes);
+      op.logit_gradient = pass_.logit_gradient = builder().map("logit gradient", type_, op.classes);
+      op.smoothing = job_.options.label_smoothing;
     } else {
-      op.probabilities = builder().persistent(probabilities_name, ElementType::f32, op.classes);
-      builder().program.tensors[op.probabilities].batched = true;
+      op.probabilities = builder().shared_map(probabilities_name, ElementType::f32, op.classes);
     }
     builder().emit(node.name, op);
-    return logits;
   }
 
+  /// A tensor needs a gradient only if a parameter that learns lies behind it.
   void keep_what_gradients_need() {
+    const auto learns = [this](TensorId tensor) { return pass_.learning.contains(tensor); };
+    const auto winners = [this](TensorId output, ElementType type) {
+      const backend::Tensor of = builder().program.tensors[output];
+      return builder().map(of.name + " winners", type, of.elements);
+    };
     for (backend::Operation& operation : builder().program.operations) {
-      auto* op = std::get_if<TailForward>(&operation);
-      if (op == nullptr) continue;
-      op->tail.saved = choose_saved(op->tail, job_.options.fuse);
-      if (op->tail.max_pools()) {
-        op->winners = builder().map(builder().program.tensors[op->output].name + " winners",
-                                    ElementType::u8, op->tail.output.elements());
+      if (std::ranges::none_of(reads(operation), learns)) continue;
+      for (const TensorId written : writes(operation)) pass_.learning.insert(written);
+      if (auto* op = std::get_if<TailForward>(&operation)) {
+        op->tail.saved = choose_saved(op->tail, job_.options.fuse);
+        if (op->tail.max_pools()) op->winners = winners(op->output, ElementType::u8);
+      }
+      auto* op = std::get_if<backend::PyramidForward>(&operation);
+      if (op != nullptr && !op->pyramid.levels.empty() &&
+          op->pyramid.kind == model::PoolKind::max) {
+        op->winners = winners(op->output, ElementType::i32);
       }
     }
   }
@@ -272,8 +369,11 @@ class ForwardLowering {
   bool training_;
   ElementType type_;
   ForwardPass pass_;
-  std::vector<TensorId> outputs_;  ///< by node
-  std::vector<int> readers_;       ///< how many nodes read each node
+  // By node. One that does nothing stands for the node that makes its input.
+  std::vector<int> makers_;
+  std::vector<TensorId> outputs_;
+  std::vector<int> readers_;
+  std::set<TensorId> zero_outside_;  ///< canvases that need no trimming
 };
 
 }  // namespace

@@ -80,10 +80,10 @@ Numbers follow_winners(const backend::Tail& tail, const Numbers& unpooled, Numbe
   for (int64_t i = 0; i < std::ssize(winners); ++i) {
     const auto place = static_cast<int>(winners[i]);
     const int64_t pixel = i % out.elements() / out.channels;
-    const int64_t y = pixel / out.width * tail.pool->stride + place / size;
-    const int64_t x = pixel % out.width * tail.pool->stride + place % size;
+    const int64_t y = pixel / out.width * tail.pool->stride + place / size - tail.pool->pad;
+    const int64_t x = pixel % out.width * tail.pool->stride + place % size - tail.pool->pad;
     const int64_t image = i / out.elements() * in.elements();
-    winners[i] = place < size * size && y < in.height && x < in.width
+    winners[i] = place < size * size && y >= 0 && x >= 0 && y < in.height && x < in.width
                      ? unpooled[image + (y * in.width + x) * in.channels + i % out.channels]
                      : not_a_number;
   }
@@ -96,6 +96,7 @@ double relative_distance(const Numbers& actual, const Numbers& expected) {
   double error_squares = 0;
   double squares = 0;
   for (size_t i = 0; i < expected.size(); ++i) {
+    if (std::isinf(expected[i]) && actual[i] == expected[i]) continue;
     error_squares += (actual[i] - expected[i]) * (actual[i] - expected[i]);
     squares += expected[i] * expected[i];
   }
@@ -108,6 +109,7 @@ double relative_error(const Numbers& actual, const Numbers& expected) {
   double worst = 0;
   double largest = 0;
   for (size_t i = 0; i < expected.size(); ++i) {
+    if (std::isinf(expected[i])) continue;  // the distance has judged it
     worst = std::max(worst, std::abs(actual[i] - expected[i]));
     largest = std::max(largest, std::abs(expected[i]));
   }
@@ -132,7 +134,8 @@ std::vector<Comparison> check_launch(backend::Backend& backend, const backend::P
   std::set<void*> inputs;
   for (const backend::Operation& operation : operations) {
     for (const TensorId tensor : reads(operation)) {
-      if (written.contains(tensor) || !inputs.insert(frame.at(tensor)).second) continue;
+      if (written.contains(tensor)) continue;
+      inputs.insert(frame.at(tensor));
       mirror.set(tensor, fetch(tensor), program.type(tensor));
     }
     for (const TensorId tensor : writes(operation)) written.insert(tensor);
@@ -157,6 +160,12 @@ std::vector<Comparison> check_launch(backend::Backend& backend, const backend::P
     Numbers actual = fetch(tensor);
     Numbers expected = mirror.get(tensor);
     for (const backend::Operation& operation : operations) {
+      const auto* moments = std::get_if<backend::Moments>(&operation);
+      if (moments != nullptr && moments->norm.moments == tensor) {
+        // A short batch need not write the last groups.
+        expected.resize(size_t{2} * moments->norm.groups(batch.size()) *
+                        moments->norm.shape.channels);
+      }
       const auto* op = std::get_if<backend::TailForward>(&operation);
       if (op == nullptr || op->winners != tensor) continue;
       actual = follow_winners(op->tail, mirror.unpooled(*op), actual);

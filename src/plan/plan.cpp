@@ -50,9 +50,14 @@ std::vector<StepSummary> Plan::steps() const {
   return steps;
 }
 
-void Plan::bind(Store& store, std::shared_ptr<std::byte> arena) {
+void Plan::unbind() {
   executable_.reset();
   single_steps_.clear();
+  arena_.reset();
+}
+
+void Plan::bind(Store& store, std::shared_ptr<std::byte> arena) {
+  unbind();
   arena_ = std::move(arena);
   const auto in_arena = [this](int64_t offset) -> void* {
     return offset == ArenaLayout::nowhere ? nullptr : arena_.get() + offset;
@@ -71,6 +76,15 @@ void Plan::bind(Store& store, std::shared_ptr<std::byte> arena) {
     launches_.push_back({kernels_[step].get(), {addresses_, in_arena(layout_.scratch[step])}});
   }
   executable_ = backend_.link(program(), launches_);
+}
+
+std::unique_ptr<backend::Executable> Plan::link_part(size_t first, size_t end) const {
+  std::vector<backend::Launch> part;
+  for (size_t step = 0; step < launches_.size(); ++step) {
+    if (extents_[step].first >= first && extents_[step].first < end)
+      part.push_back(launches_[step]);
+  }
+  return backend_.link(program(), std::move(part));
 }
 
 std::vector<double> Plan::time_steps(const backend::Batch& batch) {
@@ -99,18 +113,14 @@ std::string describe_all(std::span<const backend::Operation> operations) {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
-size_t persistent_bytes(const backend::Program& program) {
-  size_t bytes = 0;
+size_t estimate_bytes(const backend::Program& program, bool fuse) {
+  std::vector<StepExtent> steps(program.operations.size());
+  for (size_t index = 0; index < steps.size(); ++index) steps[index].first = index;
+  size_t bytes = lay_out(program, steps, fuse).bytes;
   for (TensorId tensor = 0; tensor < std::ssize(program.tensors); ++tensor) {
     if (program.tensors[tensor].persistent) bytes += program.bytes(tensor);
   }
   return bytes;
-}
-
-size_t estimate_bytes(const backend::Program& program, bool fuse) {
-  std::vector<StepExtent> steps(program.operations.size());
-  for (size_t index = 0; index < steps.size(); ++index) steps[index].first = index;
-  return persistent_bytes(program) + lay_out(program, steps, fuse).bytes;
 }
 
 }  // namespace rectifier::plan

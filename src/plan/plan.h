@@ -24,10 +24,14 @@ class Plan {
 
   /// Gives every tensor its address. `arena` has at least arena_bytes().
   void bind(Store& store, std::shared_ptr<std::byte> arena);
-  void unbind() { executable_.reset(); }
+  void unbind();
   bool bound() const { return executable_ != nullptr; }
 
   void run(const backend::Batch& batch) { executable_->run(batch); }
+  /// The kernels of the operations [first, end), to be run by themselves.
+  std::unique_ptr<backend::Executable> link_part(size_t first, size_t end) const;
+  void* address(backend::TensorId tensor) const { return addresses_[tensor]; }
+  const std::string& layer_of(size_t operation) const { return source_.layers[operation]; }
   /// Runs a kernel at a time, and returns the seconds that each took.
   std::vector<double> time_steps(const backend::Batch& batch);
 
@@ -47,8 +51,6 @@ class Plan {
 
 /// The operations in words, with repeats counted: "conv ..., bias+relu" or "12 x update".
 std::string describe_all(std::span<const backend::Operation> operations);
-
-size_t persistent_bytes(const backend::Program& program);
 
 /// The memory that `program` needs apart from kernels' scratch, found without making any kernel.
 size_t estimate_bytes(const backend::Program& program, bool fuse);

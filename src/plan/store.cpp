@@ -1,10 +1,12 @@
 #include "plan/store.h"
 
-#include <algorithm>
+#include <atomic>
 #include <utility>
 #include <vector>
 
 #include "base/error.h"
+#include "plan/builder.h"
+#include "plan/transfer.h"
 
 namespace rectifier::plan {
 namespace {
@@ -47,6 +49,15 @@ model::Values to_engine_layout(const model::Parameter& parameter, const model::V
 
 }  // namespace
 
+uint64_t fresh_version() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
+
+model::Values kept(const model::Values& values) {
+  return values.owner ? values : model::Values::own({values.numbers.begin(), values.numbers.end()});
+}
+
 void* Store::address(const std::string& name, size_t bytes) {
   auto& memory = tensors_[name];
   if (!memory) memory = backend_.allocate(bytes);
@@ -64,28 +75,26 @@ void Store::read(const std::string& name, void* host_memory, size_t bytes) {
 void Store::put(const std::string& name, const model::Parameter& parameter,
                 const model::Values& values, ElementType type) {
   const model::Values arranged = to_engine_layout(parameter, values);
-  if (type == ElementType::f32) {
-    write(name, arranged.numbers.data(), arranged.numbers.size_bytes());
-    return;
-  }
-  // In pieces, which stay in the cache and hold no second copy.
-  auto* destination = static_cast<uint16_t*>(address(name, arranged.numbers.size() * 2));
-  std::vector<uint16_t> piece(std::min<size_t>(arranged.numbers.size(), 1 << 20));
-  for (size_t start = 0; start < arranged.numbers.size(); start += piece.size()) {
-    const size_t count = std::min(piece.size(), arranged.numbers.size() - start);
-    std::ranges::transform(arranged.numbers.subspan(start, count), piece.begin(),
-                           [](float value) { return to_bf16(value); });
-    backend_.upload(destination + start, piece.data(), count * 2);
-  }
+  upload_as(backend_, arranged.numbers, type,
+            address(name, arranged.numbers.size() * size_of(type)));
 }
 
 void Store::borrow(const std::string& name, const model::Parameter& parameter,
                    const model::Values& values) {
   if (!backend_.shares_host_memory()) return put(name, parameter, values);
-  model::Values arranged = to_engine_layout(parameter, values);
-  if (!arranged.owner)
-    arranged = model::Values::own({values.numbers.begin(), values.numbers.end()});
+  const model::Values arranged = kept(to_engine_layout(parameter, values));
   tensors_[name] = std::shared_ptr<const void>(arranged.owner, arranged.numbers.data());
+}
+
+void Store::supply(const backend::Program& program, const model::Parameter& parameter,
+                   FunctionRef<model::Values()> values) {
+  const backend::Tensor* master = find_tensor(program, parameter.name);
+  const backend::Tensor* copy = find_tensor(program, copy_name(parameter.name));
+  if (master == nullptr && copy == nullptr) return;
+  const model::Values given = values();
+  if (copy != nullptr) put(copy->name, parameter, given, copy->type);
+  if (master == nullptr) return;
+  master->constant ? borrow(master->name, parameter, given) : put(master->name, parameter, given);
 }
 
 model::Values Store::get(const std::string& name, const model::Parameter& parameter) {

@@ -20,6 +20,8 @@ model::ValueSource varied_weights(const model::Graph& graph, uint64_t seed) {
     const int64_t fan_in = sizes.size() < 4
                                ? sizes.back()
                                : sizes[sizes.size() - 3] * sizes[sizes.size() - 2] * sizes.back();
+    const bool variance = parameter.name.ends_with("running_var");
+    const float centre = variance || parameter.role == model::Role::scale ? 1 : 0;
     const float bound = parameter.role == model::Role::weights
                             ? std::sqrt(5.0F / static_cast<float>(fan_in))
                             : 0.3F;
@@ -27,8 +29,9 @@ model::ValueSource varied_weights(const model::Graph& graph, uint64_t seed) {
     RandomStream random(seed, Purpose::synthetic, index);
     std::vector<float> values(parameter.elements());
     for (size_t i = 0; i < values.size(); ++i) {
-      values[i] = parameter.role == model::Role::slopes ? slopes.at((i + index) % slopes.size())
-                                                        : (2 * random.uniform() - 1) * bound;
+      values[i] = parameter.role == model::Role::slopes
+                      ? slopes.at((i + index) % slopes.size())
+                      : centre + (2 * random.uniform() - 1) * bound;
     }
     return model::Values::own(std::move(values));
   };
@@ -47,7 +50,7 @@ model::Normalisation varied_normalisation(const model::Graph& graph) {
   return normalisation;
 }
 
-VariedSamples::VariedSamples(const model::Graph& graph, int count, uint64_t seed) {
+VariedSamples::VariedSamples(const model::Graph& graph, int count, uint64_t seed, bool mixed) {
   constexpr std::array steps{1.0F, 1.0F, 1.9F, 0.7F};
   const Shape input = graph.input_shape();
   for (int index = 0; index < count; ++index) {
@@ -70,6 +73,10 @@ VariedSamples::VariedSamples(const model::Graph& graph, int count, uint64_t seed
     auto& pixels = images_.emplace_back(size_t{3} * sample.width * sample.height);
     for (uint8_t& value : pixels) value = static_cast<uint8_t>(random.bits());
     sample.pixels = pixels.data();
+    if (mixed && index % 3 != 2) {
+      sample.mixed_label = below(graph.classes());
+      sample.mixed_share = random.uniform() / 2;
+    }
     samples_.push_back(sample);
   }
 }

@@ -18,10 +18,10 @@ model::ValueSource varied_weights(const model::Graph& graph, uint64_t seed = 0);
 model::Normalisation varied_normalisation(const model::Graph& graph);
 
 /// Labelled noise: plain crops, crops over the edge, shrunk and enlarged ones, with flips and
-/// colour shifts.
+/// colour shifts. With `mixed`, most have a second label.
 class VariedSamples {
  public:
-  VariedSamples(const model::Graph& graph, int count, uint64_t seed = 0);
+  VariedSamples(const model::Graph& graph, int count, uint64_t seed = 0, bool mixed = false);
   VariedSamples(const VariedSamples&) = delete;
   VariedSamples& operator=(const VariedSamples&) = delete;
 

@@ -9,76 +9,39 @@
 #include "base/random.h"
 #include "plan/kernel_check.h"
 #include "plan/synthetic.h"
+#include "plan/trial.h"
 #include "support/conformance.h"
 #include "support/refusal.h"
 
 namespace rectifier::plan {
 namespace {
 
-std::vector<double> numbers(const model::Values& values) {
-  return {values.numbers.begin(), values.numbers.end()};
-}
-
-/// A training engine on the reference, with a fixed batch.
-class Trial {
- public:
-  Trial(const model::Graph& graph, Options options, int images, backend::InputForm form = {})
-      : backend_(backend::reference::make_backend(form)),
-        samples_(graph, images),
-        engine_(*backend_, graph, varied_normalisation(graph), keeping(options)) {
-    engine_.load_weights(varied_weights(graph));
-  }
-
-  Engine* operator->() { return &engine_; }
-
-  /// The mean loss of a step.
-  double step(float rate = 0) {
-    engine_.set_training_totals({});
-    engine_.train(samples_.samples(), rate, 0);
-    return engine_.training_totals().loss / engine_.training_totals().images;
-  }
-
- private:
-  static Options keeping(Options options) {
-    options.keep_gradients = true;
-    return options;
-  }
-
-  std::unique_ptr<backend::Backend> backend_;
-  VariedSamples samples_;
-  Engine engine_;
-};
-
-/// A slope of zero before a max pool makes ties, where the loss has no derivative.
-model::ValueSource without_zero_slopes(const model::Graph& graph, float instead) {
-  return [varied = varied_weights(graph), instead](int index) {
-    const model::Values given = varied(index);
-    std::vector<float> values(given.numbers.begin(), given.numbers.end());
-    std::ranges::replace(values, 0.0F, instead);
-    return model::Values::own(values);
-  };
-}
-
 std::vector<Case> training_cases() {
   std::vector<Case> cases = conformance_cases();
   std::erase_if(cases, [](const Case& test) { return !test.options.training; });
   cases.resize(8);  // each network once
+  for (const char* name : {"like resnet", "odd branches", "like resnet, partly frozen"}) {
+    cases.push_back(case_named(name));
+    cases.back().options.norm_group = 2;
+  }
   return cases;
 }
 
 TEST(Reference, GradientsAgreeWithFiniteDifferences) {
   for (Case test : training_cases()) {
     test.options.fuse = false;
-    Trial trial(test.graph, test.options, 1);
+    Trial trial(test.graph, test.options, test.options.norm_group == 2 ? 3 : 1);
     const model::ValueSource start = without_zero_slopes(test.graph, 0.1F);
     trial->load_weights(start);
     trial.step();
     std::vector<std::vector<double>> gradients;
     gradients.reserve(test.graph.parameters.size());
     for (int index = 0; index < std::ssize(test.graph.parameters); ++index) {
-      gradients.push_back(numbers(trial->gradients(index)));
+      gradients.push_back(trial->has(Slot::velocity, index) ? numbers(trial->gradients(index))
+                                                            : std::vector<double>());
     }
     for (int index = 0; index < std::ssize(gradients); ++index) {
+      if (gradients[index].empty()) continue;
       // One random direction tests every element at once. The step is too short to cross a kink.
       double predicted = 0;
       double size = 0;
@@ -120,6 +83,7 @@ TEST(Planner, FusionFoldingAndMicroBatchesChangeNoGradient) {
       EXPECT_NEAR(trial->step(0.1F), loss, 1e-9);
       for (int index = 0; index < std::ssize(test.graph.parameters); ++index) {
         SCOPED_TRACE(test.graph.name + " " + test.graph.parameters[index].name);
+        if (test.graph.parameters[index].rate_factor == 0) continue;
         EXPECT_LT(relative_error(numbers((*trial)->gradients(index)),
                                  numbers(expected->gradients(index))),
                   1e-6);
@@ -131,14 +95,6 @@ TEST(Planner, FusionFoldingAndMicroBatchesChangeNoGradient) {
   }
 }
 
-model::Graph small_graph(const model::Layer& middle) {
-  model::Graph graph = model::start_graph("small", 6, 6);
-  graph.append("conv", model::Convolution{4, 3});
-  graph.append("middle", middle);
-  graph.append("fc", model::FullyConnected{3});
-  return graph;
-}
-
 TEST(Engine, TheUpdateIsThePapersWithTheRateInsideTheVelocityAndNoDecayOnSlopes) {
   const model::Graph graph = small_graph(model::Activation{model::ActivationKind::prelu, 0.25F});
   Trial trial(graph, {.training = true, .batch = 2, .weight_decay = 0.1F}, 2);
@@ -147,7 +103,7 @@ TEST(Engine, TheUpdateIsThePapersWithTheRateInsideTheVelocityAndNoDecayOnSlopes)
     std::vector<std::vector<double>> velocities;
     for (int index = 0; index < std::ssize(graph.parameters); ++index) {
       weights.push_back(numbers(trial->weights(index)));
-      velocities.push_back(numbers(trial->velocities(index)));
+      velocities.push_back(numbers(trial->values(Slot::velocity, index)));
     }
     trial.step(rate);
     for (int index = 0; index < std::ssize(graph.parameters); ++index) {

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/peaks.h"
 #include "backend/cpu/product_choice.h"
+#include "base/error.h"
 #include "base/memory.h"
 
 namespace rectifier::backend::cpu {
@@ -19,7 +20,8 @@ Machine make_machine(Precision precision, ThreadPool& pool, Isa isa) {
           product_routines(isa, mixed && isa >= Isa::avx2),
           pointwise_routines(isa),
           window_routines(isa),
-          tile_routines(isa)};
+          tile_routines(isa),
+          norm_routines(isa)};
 }
 
 class Cpu final : public Backend {
@@ -49,12 +51,13 @@ class Cpu final : public Backend {
   std::unique_ptr<Kernel> make_kernel(const Program& program,
                                       std::span<const Operation> operations) override {
     if (auto kernel = products_.make_kernel(program, operations)) return kernel;
+    if (auto kernel = make_normed_tail(program, operations)) return kernel;
     return std::visit(
         [&]<class Op>(const Op& op) -> KernelPointer {
           if constexpr (std::is_same_v<Op, Update>) {
             return make_updates(machine_, program, operations);
           } else if constexpr (requires { op.product; }) {
-            return nullptr;  // taken above
+            fail("The CPU has no kernel for {}.", describe(op));
           } else {
             return cpu::make_kernel(machine_, program, op);
           }
@@ -63,6 +66,18 @@ class Cpu final : public Backend {
   }
 
  private:
+  /// Null unless a norm comes first, and only its tail's forward pass reads the result.
+  KernelPointer make_normed_tail(const Program& program,
+                                 std::span<const Operation> operations) const {
+    if (operations.size() < 2) return nullptr;
+    const auto* norm = std::get_if<NormForward>(&operations[0]);
+    const auto* tail = std::get_if<TailForward>(&operations[1]);
+    if (norm == nullptr || tail == nullptr || tail->input != norm->output ||
+        tail->tail.saved == Saved::input)
+      return nullptr;
+    return cpu::make_kernel(machine_, program, *tail, norm);
+  }
+
   Precision precision_;
   Machine machine_;
   ProductChoice products_;

@@ -13,7 +13,9 @@ namespace rectifier::backend::cpu {
 using KernelPointer = std::unique_ptr<Kernel>;
 
 KernelPointer make_kernel(const Machine& machine, const Program& program, const Augment& op);
-KernelPointer make_kernel(const Machine& machine, const Program& program, const TailForward& op);
+/// It also does the `norm` that makes its input, if one is given.
+KernelPointer make_kernel(const Machine& machine, const Program& program, const TailForward& op,
+                          const NormForward* norm = nullptr);
 KernelPointer make_kernel(const Machine& machine, const Program& program, const TailBackward& op);
 KernelPointer make_kernel(const Machine& machine, const Program& program, const PyramidForward& op);
 KernelPointer make_kernel(const Machine& machine, const Program& program,
@@ -21,10 +23,16 @@ KernelPointer make_kernel(const Machine& machine, const Program& program,
 KernelPointer make_kernel(const Machine& machine, const Program& program, const Softmax& op);
 KernelPointer make_kernel(const Machine& machine, const Program& program, const Gather& op);
 KernelPointer make_kernel(const Machine& machine, const Program& program, const Accumulate& op);
+KernelPointer make_kernel(const Machine& machine, const Program& program, const Moments& op);
+KernelPointer make_kernel(const Machine& machine, const Program& program, const NormForward& op);
+KernelPointer make_kernel(const Machine& machine, const Program& program, const NormBackward& op);
+KernelPointer make_kernel(const Machine& machine, const Program& program, const Clip& op);
+KernelPointer make_kernel(const Machine& machine, const Program& program, const Trim& op);
+KernelPointer make_kernel(const Machine& machine, const Program& program, const CutWindows& op);
 
 /// For a tail with LRN or pooling.
 KernelPointer make_window_tail(const Machine& machine, const Program& program,
-                               const TailForward& op);
+                               const TailForward& op, const NormForward* norm);
 KernelPointer make_window_tail(const Machine& machine, const Program& program,
                                const TailBackward& op);
 
@@ -32,6 +40,8 @@ KernelPointer make_window_tail(const Machine& machine, const Program& program,
 /// have stride 1, one group and no input gradient. The tail must not have saved its input.
 KernelPointer make_sparse_gradient(const Machine& machine, const Program& program,
                                    const TailBackward& tail, const WeightGradient& op);
+
+Step step_of(const Update& op, const Frame& frame, const Batch& batch);
 
 /// Takes all the Updates with which `operations` start.
 KernelPointer make_updates(const Machine& machine, const Program& program,

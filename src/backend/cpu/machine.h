@@ -6,6 +6,7 @@
 #include <cstring>
 #include <vector>
 
+#include "backend/cpu/simd/norms.h"
 #include "backend/cpu/simd/pointwise.h"
 #include "backend/cpu/simd/products.h"
 #include "backend/cpu/simd/tiles.h"
@@ -23,6 +24,7 @@ struct Machine {
   PointwiseRoutines pointwise;
   WindowRoutines windows;
   std::vector<TileRoutines> tiles;
+  NormRoutines norms;
 
   int threads() const { return pool.size(); }
   /// Enough tasks that one slow thread does not hold up the rest.

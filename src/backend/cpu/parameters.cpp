@@ -1,7 +1,10 @@
 // The operations on whole parameter tensors.
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 #include <vector>
 
+#include "backend/arithmetic.h"
 #include "backend/cpu/kernels.h"
 
 namespace rectifier::backend::cpu {
@@ -56,10 +59,20 @@ class Updates final : public Kernel {
   void run(const Frame& frame, const Batch& batch) override {
     machine_.pool.parallel_for(std::ssize(pieces_), [&](int64_t index, int /*worker*/) {
       const auto& [op, begin, count] = pieces_[index];
-      machine_.pointwise.update(frame.at<const float>(op->gradient) + begin,
-                                frame.at<float>(op->velocity) + begin,
-                                frame.at<float>(op->weights) + begin, count,
-                                {op->momentum, op->decay, batch.rate * op->rate_factor});
+      const Step step = step_of(*op, frame, batch);
+      const float* gradient = frame.at<const float>(op->gradient) + begin;
+      float* weights = frame.at<float>(op->weights) + begin;
+      if (op->velocity == no_tensor) {
+        machine_.pointwise.follow(gradient, weights, count, step.momentum);
+        return;
+      }
+      float* velocity = frame.at<float>(op->velocity) + begin;
+      if (op->rule == Rule::adamw) {
+        machine_.pointwise.adamw(gradient, velocity, frame.at<float>(op->squares) + begin, weights,
+                                 count, step);
+      } else {
+        machine_.pointwise.update(gradient, velocity, weights, count, step);
+      }
     });
   }
 
@@ -75,7 +88,68 @@ class Updates final : public Kernel {
   size_t operation_count_ = 0;
 };
 
+class ClipKernel final : public Kernel {
+ public:
+  ClipKernel(const Machine& machine, const Program& program, const Clip& op)
+      : machine_(machine), op_(op) {
+    for (const TensorId gradient : op.gradients) {
+      const int64_t count = program.tensors[gradient].elements;
+      for (int64_t begin = 0; begin < count; begin += piece_size) {
+        pieces_.push_back({gradient, begin, std::min(piece_size, count - begin)});
+      }
+    }
+    squares_.resize(pieces_.size());
+  }
+
+  std::string name() const override { return "loop"; }
+
+  void run(const Frame& frame, const Batch& /*batch*/) override {
+    machine_.pool.parallel_for(std::ssize(pieces_), [&](int64_t index, int /*worker*/) {
+      const auto& [gradient, begin, count] = pieces_[index];
+      const float* values = frame.at<const float>(gradient) + begin;
+      // In double, so that a huge gradient is clipped rather than overflowing.
+      squares_[index] = std::transform_reduce(values, values + count, 0.0, std::plus(),
+                                              [](double x) { return x * x; });
+    });
+    const double factor =
+        op_.limit / (std::sqrt(std::accumulate(squares_.begin(), squares_.end(), 0.0)) + 1e-6);
+    *frame.at<float>(op_.factor) = factor > 1 ? 1 : static_cast<float>(factor);
+  }
+
+ private:
+  struct Piece {
+    TensorId gradient;
+    int64_t begin;
+    int64_t count;
+  };
+
+  const Machine& machine_;
+  const Clip& op_;
+  std::vector<Piece> pieces_;
+  std::vector<double> squares_;
+};
+
 }  // namespace
+
+Step step_of(const Update& op, const Frame& frame, const Batch& batch) {
+  Step step{.momentum = op.rule == Rule::average ? averaging_momentum(op.momentum, batch.step)
+                                                 : op.momentum,
+            .decay = op.decay,
+            .rate = batch.rate * op.rate_factor,
+            .nesterov = op.rule == Rule::nesterov,
+            .clip = op.clip_factor == no_tensor ? 1 : *frame.at<const float>(op.clip_factor),
+            .square_momentum = op.square_momentum,
+            .epsilon = op.epsilon};
+  if (op.rule == Rule::adamw) {
+    step.correction = adam_correction(op.momentum, batch.step);
+    step.square_correction = adam_correction(op.square_momentum, batch.step);
+  }
+  return step;
+}
+
+KernelPointer make_kernel(const Machine& machine, const Program& program, const Clip& op) {
+  return std::make_unique<ClipKernel>(machine, program, op);
+}
 
 KernelPointer make_kernel(const Machine& machine, const Program& program, const Gather& op) {
   return piecewise(machine, program.tensors[op.output].elements,

@@ -1,4 +1,4 @@
-// Spatial pyramid pooling and flattening, both ways, an image at a time.
+// Spatial pyramid pooling, global averages and flattening, both ways, an image at a time.
 #include <algorithm>
 
 #include "backend/arithmetic.h"
@@ -56,22 +56,36 @@ class Forward final : public PyramidKernel {
   void run(const Frame& frame, const Batch& batch) override {
     machine_.pool.parallel_for(batch.size(), [&](int64_t image, int worker) {
       float* flat = flat_.in(frame.scratch, worker);
-      if (pyramid_.levels.empty()) {
+      if (pyramid_.kind == model::PoolKind::average) {
+        average(frame, image, flat);
+      } else if (pyramid_.levels.empty()) {
         float* map = map_.in(frame.scratch, worker);
         const int64_t pixels = pyramid_.input.pixels();
         load(frame, op_.input, image, inputs_, map);
         transpose(map, pixels, channels_, channels_, flat, pixels);
-      }
-      int64_t start = 0;
-      for (const int level : pyramid_.levels) {
-        pool_level(frame, image, level, start, worker);
-        start += channels_ * level * level;
+      } else {
+        int64_t start = 0;
+        for (const int level : pyramid_.levels) {
+          pool_level(frame, image, level, start, worker);
+          start += channels_ * level * level;
+        }
       }
       store(flat, frame, op_.output, image, outputs_);
     });
   }
 
  private:
+  void average(const Frame& frame, int64_t image, float* means) const {
+    const int64_t pixels = pyramid_.input.pixels();
+    std::fill_n(means, channels_, 0.0F);
+    machine_.norms.add_sums(
+        {.maps = rows_of(program_, frame, op_.input, channels_).at(image * pixels),
+         .pixels = pixels,
+         .channels = pyramid_.input.channels},
+        means, nullptr);
+    for (int64_t c = 0; c < channels_; ++c) means[c] /= static_cast<float>(pixels);
+  }
+
   int64_t most_bins() const {
     const int64_t level = pyramid_.levels.empty() ? 0 : std::ranges::max(pyramid_.levels);
     return level * level;
@@ -115,8 +129,12 @@ class Backward final : public PyramidKernel {
       float* map = map_.in(frame.scratch, worker);
       float* flat = flat_.in(frame.scratch, worker);
       load(frame, op_.output_gradient, image, outputs_, flat);
-      if (pyramid_.levels.empty()) {
-        const int64_t pixels = pyramid_.input.pixels();
+      const int64_t pixels = pyramid_.input.pixels();
+      if (pyramid_.kind == model::PoolKind::average) {
+        for (int64_t c = 0; c < channels_; ++c) flat[c] /= static_cast<float>(pixels);
+        for (int64_t pixel = 0; pixel < pixels; ++pixel)
+          std::copy_n(flat, channels_, map + pixel * channels_);
+      } else if (pyramid_.levels.empty()) {
         transpose(flat, channels_, pixels, pixels, map, channels_);
       } else {
         spread(flat, frame.at<const int32_t>(op_.winners) + image * outputs_, map);

@@ -42,22 +42,32 @@ class SoftmaxKernel final : public Kernel {
     for (int c = 0; c < classes; ++c) scores[c] = logits[c] + bias[c];
     const float highest = *std::max_element(scores, scores + classes);
 
-    const int label = std::max(batch.samples[image].label, 0);
+    const Sample& sample = batch.samples[image];
+    const bool training = op_.logit_gradient != no_tensor;
+    const int label = std::max(sample.label, 0);
     const float labelled = scores[label];
-    Result result;
+    // The target is `floor` for each class, and more for the label and the mixed label.
+    const double floor = double{op_.smoothing} / classes;
+    const double mixed = training ? sample.mixed_share * (1.0 - op_.smoothing) : 0;
+    const double own = 1.0 - op_.smoothing - mixed;
+    Result result{.loss = own * (highest - labelled)};
+    if (mixed > 0) result.loss += mixed * (highest - scores[sample.mixed_label]);
     double sum = 0;
     for (int c = 0; c < classes; ++c) {
       result.rank += (c < label ? scores[c] >= labelled : scores[c] > labelled) ? 1 : 0;
+      if (floor > 0) result.loss += floor * (highest - scores[c]);
       scores[c] = std::exp(scores[c] - highest);
       sum += scores[c];
     }
-    result.loss = std::log(sum) + (highest - labelled);
+    result.loss += std::log(sum);
 
-    const bool training = op_.logit_gradient != no_tensor;
     const double weight = training ? 1.0 / batch.whole_size : 1;
-    const auto labelled_gradient = static_cast<float>((scores[label] / sum - 1) * weight);
-    for (int c = 0; c < classes; ++c) scores[c] *= static_cast<float>(weight / sum);
+    const auto labelled_gradient = static_cast<float>((scores[label] / sum - own - floor) * weight);
+    for (int c = 0; c < classes; ++c) {
+      scores[c] = scores[c] * static_cast<float>(weight / sum) - static_cast<float>(floor * weight);
+    }
     if (training) scores[label] = labelled_gradient;
+    if (mixed > 0) scores[sample.mixed_label] -= static_cast<float>(mixed * weight);
     const TensorId output = training ? op_.logit_gradient : op_.probabilities;
     machine_.pointwise.convert({{scores, 0}}, {rows_of(program_, frame, output, classes).at(image)},
                                {1, 1, classes});

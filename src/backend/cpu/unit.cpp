@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "backend/arithmetic.h"
+#include "backend/cpu/norm.h"
 
 namespace rectifier::backend::cpu {
 
@@ -16,7 +17,8 @@ UnitValues::UnitValues(const Machine& machine, const Tail& tail)
       slopes_(bias_.size(), tail.activation.kind == ActivationKind::relu ? 0
                             : tail.activation.kind == ActivationKind::leaky_relu
                                 ? tail.activation.slope
-                                : 1) {}
+                                : 1),
+      ones_(bias_.size(), 1) {}
 
 Unit UnitValues::load(const Frame& frame) {
   const int channels = tail_.input.channels;
@@ -28,7 +30,37 @@ Unit UnitValues::load(const Frame& frame) {
     const float slope = slopes[tail_.activation.shared ? 0 : c];
     slopes_[c] = invertible ? invertible_slope(slope) : slope;
   }
-  return {tail_.activation.kind, bias_.data(), slopes_.data(), invertible ? mark_ : 0};
+  return {tail_.activation.kind, ones_.data(), bias_.data(), slopes_.data(),
+          invertible ? mark_ : 0};
+}
+
+NormedUnitValues::NormedUnitValues(const Machine& machine, const Tail& tail,
+                                   const NormForward* norm, int most_images)
+    : values_(machine, tail),
+      norm_(norm),
+      group_(norm != nullptr && norm->norm.group > 0 ? norm->norm.group : most_images),
+      stride_(tail.input.channels + machine.products.lanes),
+      scales_(norm == nullptr ? 0 : norm->norm.groups(most_images) * stride_),
+      bias_(scales_.size()) {}
+
+void NormedUnitValues::load(const Frame& frame, int images) {
+  plain_ = values_.load(frame);
+  if (norm_ == nullptr) return;
+  const Norm& norm = norm_->norm;
+  const auto* scale = frame.at<const float>(norm.scale);
+  for (int group = 0; group < norm.groups(images); ++group) {
+    for (int c = 0; c < norm.shape.channels; ++c) {
+      const auto [mean, inverse] = moments_of(norm, frame, group, c);
+      scales_[group * stride_ + c] = scale[c] * inverse;
+      bias_[group * stride_ + c] = plain_.bias[c] - mean * scale[c] * inverse;
+    }
+  }
+}
+
+Unit NormedUnitValues::of(int64_t image) const {
+  if (norm_ == nullptr) return plain_;
+  const int64_t start = image / group_ * stride_;
+  return {plain_.kind, &scales_[start], &bias_[start], plain_.slopes, plain_.mark};
 }
 
 UnitSums::UnitSums(const Machine& machine, const TailBackward& op, int64_t most_tasks,

@@ -20,6 +20,28 @@ class UnitValues {
   uint32_t mark_;
   std::vector<float> bias_;
   std::vector<float> slopes_;
+  std::vector<float> ones_;
+};
+
+/// The same with a norm in front, if there is one, which gives each group of images its own values.
+class NormedUnitValues {
+ public:
+  NormedUnitValues(const Machine& machine, const Tail& tail, const NormForward* norm,
+                   int most_images);
+
+  void load(const Frame& frame, int images);
+  Unit of(int64_t image) const;
+  /// The first image after the group of `image`.
+  int64_t group_end(int64_t image) const { return (image / group_ + 1) * group_; }
+
+ private:
+  UnitValues values_;
+  const NormForward* norm_;
+  int64_t group_;
+  int64_t stride_;
+  Unit plain_;
+  std::vector<float> scales_;  ///< [group][channel], like the next
+  std::vector<float> bias_;
 };
 
 /// The gradients of a tail's bias and slopes. Each task sums its own share, and the shares are

@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <vector>
 
+#include "backend/arithmetic.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/unit.h"
 
@@ -28,8 +29,7 @@ class WindowTail : public Kernel {
         bands_(rows, divide_up(rows, divide_up(machine.wanted_tasks(), program.batch))),
         stride_(machine.padded(tail.input.channels)),
         row_floats_(stride_ * tail.input.width),
-        run_pixels_(std::clamp(run_floats / tail.input.channels, 1, tail.input.width)),
-        values_(machine, tail) {
+        run_pixels_(std::clamp(run_floats / tail.input.channels, 1, tail.input.width)) {
     if (!tail.lrn) return;
     const int margin = machine.padded(tail.lrn->size / 2);
     group_stride_ = machine.padded(tail.input.channels / tail.lrn->groups + tail.lrn->size / 2);
@@ -80,7 +80,6 @@ class WindowTail : public Kernel {
   int64_t stride_;  ///< between the pixels of a row buffer
   int64_t row_floats_;
   int run_pixels_;
-  UnitValues values_;
   ScratchPlan scratch_;
 
  private:
@@ -92,17 +91,23 @@ class WindowTail : public Kernel {
 
 class Forward final : public WindowTail {
  public:
-  Forward(const Machine& machine, const Program& program, const TailForward& op)
+  Forward(const Machine& machine, const Program& program, const TailForward& op,
+          const NormForward* norm)
       : WindowTail(machine, program, op.tail, op.tail.output.height),
         op_(op),
+        input_(norm != nullptr ? norm->input : op.input),
+        values_(machine, op.tail, norm, program.batch),
         ring_rows_(std::min(pool_.size, op.tail.input.height)),
         ring_(scratch_.add(ring_rows_ * row_floats_, machine.threads())),
         window_rows_(static_cast<size_t>(ring_rows_) * machine.threads()) {}
 
+  size_t operation_count() const override { return input_ == op_.input ? 1 : 2; }
+
   void run(const Frame& frame, const Batch& batch) override {
-    const Unit unit = values_.load(frame);
+    values_.load(frame, batch.size());
     machine_.pool.parallel_for(int64_t{batch.size()} * bands_.count, [&](int64_t task, int worker) {
-      run_band(frame, unit, task / bands_.count, task % bands_.count, worker);
+      const int64_t image = task / bands_.count;
+      run_band(frame, values_.of(image), image, task % bands_.count, worker);
     });
   }
 
@@ -112,13 +117,14 @@ class Forward final : public WindowTail {
     const float** rows = &window_rows_[static_cast<size_t>(worker) * ring_rows_];
     int prepared = 0;  // the input rows before this one are in the ring, or are not needed
     for (int y = bands_.begin(band); y < bands_.begin(band) + bands_.length(band); ++y) {
-      const int top = y * pool_.stride;
-      const int bottom = std::min(top + pool_.size, tail_.input.height);
+      const int start = y * pool_.stride - pool_.pad;
+      const int top = std::max(start, 0);
+      const int bottom = std::min(start + pool_.size, tail_.input.height);
       for (int row = top; row < bottom; ++row) {
         float* buffer = ring_.in(frame.scratch, worker) + row % ring_rows_ * row_floats_;
         rows[row - top] = buffer;
         if (row < prepared) continue;
-        const Rows input = row_of(frame, op_.input, tail_.input, image, row);
+        const Rows input = row_of(frame, input_, tail_.input, image, row);
         for_each_run({input}, [&](int x, Extent run) {
           float* values = buffer + x * stride_;
           machine_.pointwise.activate({input.at(x)}, {{values, stride_}}, run, unit);
@@ -126,19 +132,24 @@ class Forward final : public WindowTail {
         });
       }
       prepared = bottom;
-      machine_.windows.pool({.pool = pool_,
-                             .inputs = rows,
-                             .input_rows = bottom - top,
-                             .input_width = tail_.input.width,
-                             .input_stride = stride_,
-                             .output = row_of(frame, op_.output, tail_.output, image, y),
-                             .winners = winners_row(frame, op_.winners, image, y),
-                             .output_width = tail_.output.width,
-                             .channels = tail_.output.channels});
+      machine_.windows.pool(
+          {.pool = pool_,
+           .inputs = rows,
+           .input_rows = bottom - top,
+           .input_width = tail_.input.width,
+           .input_stride = stride_,
+           .output = row_of(frame, op_.output, tail_.output, image, y),
+           .winners = winners_row(frame, op_.winners, image, y),
+           .output_width = tail_.output.width,
+           .channels = tail_.output.channels,
+           .rows_above = top - start,
+           .counted_rows = pooled_count(pool_, start, tail_.input.height) - (bottom - top)});
     }
   }
 
   const TailForward& op_;
+  TensorId input_;
+  NormedUnitValues values_;
   int ring_rows_;
   ScratchPlan::Slot ring_;
   std::vector<const float*> window_rows_;  ///< by thread
@@ -149,6 +160,7 @@ class Backward final : public WindowTail {
   Backward(const Machine& machine, const Program& program, const TailBackward& op)
       : WindowTail(machine, program, op.tail, op.tail.input.height),
         op_(op),
+        values_(machine, op.tail),
         from_input_(op.tail.saved == Saved::input),
         tasks_(int64_t{program.batch} * bands_.count),
         // The shares after the tasks' take what a window's later rows would count again.
@@ -183,14 +195,14 @@ class Backward final : public WindowTail {
   void run_row(const Row& at, int y) const {
     float* spread = spread_.in(at.frame.scratch, at.worker);
     std::fill_n(spread, row_floats_, 0.0F);
-    const int last = std::min(y / pool_.stride, tail_.output.height - 1);
-    for (int output_y = divide_up(std::max(y - pool_.size + 1, 0), pool_.stride); output_y <= last;
-         ++output_y) {
-      const int top = output_y * pool_.stride;
+    const int last = std::min((y + pool_.pad) / pool_.stride, tail_.output.height - 1);
+    for (int output_y = divide_up(std::max(y + pool_.pad - pool_.size + 1, 0), pool_.stride);
+         output_y <= last; ++output_y) {
+      const int top = output_y * pool_.stride - pool_.pad;
       machine_.windows.unpool({.pool = pool_,
                                .window_row = y - top,
-                               .window_height = std::min(pool_.size, tail_.input.height - top),
-                               .gradient = pooled_gradient(at, output_y, y == top),
+                               .window_height = pooled_count(pool_, top, tail_.input.height),
+                               .gradient = pooled_gradient(at, output_y, y == std::max(top, 0)),
                                .winners = winners_row(at.frame, op_.winners, at.image, output_y),
                                .output_width = tail_.output.width,
                                .spread = spread,
@@ -240,6 +252,7 @@ class Backward final : public WindowTail {
   }
 
   const TailBackward& op_;
+  UnitValues values_;
   bool from_input_;
   int64_t tasks_;
   UnitSums sums_;
@@ -250,8 +263,8 @@ class Backward final : public WindowTail {
 }  // namespace
 
 KernelPointer make_window_tail(const Machine& machine, const Program& program,
-                               const TailForward& op) {
-  return std::make_unique<Forward>(machine, program, op);
+                               const TailForward& op, const NormForward* norm) {
+  return std::make_unique<Forward>(machine, program, op, norm);
 }
 
 KernelPointer make_window_tail(const Machine& machine, const Program& program,

@@ -44,5 +44,11 @@ void run(const Softmax& op, const Context& context);
 void run(const Gather& op, const Context& context);
 void run(const Accumulate& op, const Context& context);
 void run(const Update& op, const Context& context);
+void run(const Moments& op, const Context& context);
+void run(const NormForward& op, const Context& context);
+void run(const NormBackward& op, const Context& context);
+void run(const Clip& op, const Context& context);
+void run(const Trim& op, const Context& context);
+void run(const CutWindows& op, const Context& context);
 
 }  // namespace rectifier::backend::reference

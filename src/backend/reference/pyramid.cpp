@@ -42,12 +42,14 @@ void run(const PyramidForward& op, const Context& context) {
         return input[image * in.elements() + pixel * in.channels + bin.channel];
       };
       int best = bin.top * in.width + bin.left;
+      double mean = 0;
       for (int y = bin.top; y < bin.bottom; ++y) {
         for (int x = bin.left; x < bin.right; ++x) {
+          mean += at(y * in.width + x) / static_cast<double>(in.pixels());
           if (beats(at(y * in.width + x), at(best))) best = y * in.width + x;
         }
       }
-      output.push_back(at(best));
+      output.push_back(op.pyramid.kind == model::PoolKind::average ? mean : at(best));
       winners.push_back(best);
     }
   }
@@ -61,6 +63,13 @@ void run(const PyramidBackward& op, const Context& context) {
   const Numbers winners = context.load(op.winners);
   const std::vector<Bin> bins = list_bins(op.pyramid);
   Numbers spread = context.zeros(op.input_gradient);
+  if (op.pyramid.kind == model::PoolKind::average) {
+    for (int64_t i = 0; i < std::ssize(spread); ++i) {
+      spread[i] = gradient[i / in.elements() * in.channels + i % in.channels] /
+                  static_cast<double>(in.pixels());
+    }
+    return context.store(op.input_gradient, spread);
+  }
   for (int64_t i = 0; i < std::ssize(gradient); ++i) {
     const Bin& bin = bins[i % bins.size()];
     const int64_t pixel =

@@ -103,18 +103,27 @@ struct WindowEntry {
   int place;
 };
 
-std::vector<WindowEntry> pool_window(const Tail& tail, int64_t output) {
+struct Window {
+  std::vector<WindowEntry> entries;  ///< those within the map
+  double divisor = 0;                ///< of an average
+};
+
+Window pool_window(const Tail& tail, int64_t output) {
   const Shape& in = tail.input;
   const Shape& out = tail.output;
-  const int size = tail.pool->size;
+  const model::Pool& pool = *tail.pool;
   const int64_t pixel = output % out.elements() / out.channels;
-  std::vector<WindowEntry> window;
-  for (int place = 0; place < size * size; ++place) {
-    const int64_t y = pixel / out.width * tail.pool->stride + place / size;
-    const int64_t x = pixel % out.width * tail.pool->stride + place % size;
-    if (y >= in.height || x >= in.width) continue;
+  Window window;
+  for (int place = 0; place < pool.size * pool.size; ++place) {
+    const int64_t y = pixel / out.width * pool.stride + place / pool.size - pool.pad;
+    const int64_t x = pixel % out.width * pool.stride + place % pool.size - pool.pad;
+    const bool inside = y >= 0 && x >= 0 && y < in.height && x < in.width;
+    const bool padding = y < in.height + pool.pad && x < in.width + pool.pad;
+    if (inside || (padding && pool.counts_pad)) ++window.divisor;
+    if (!inside) continue;
     const int64_t image = output / out.elements() * in.elements();
-    window.push_back({image + (y * in.width + x) * in.channels + output % out.channels, place});
+    window.entries.push_back(
+        {image + (y * in.width + x) * in.channels + output % out.channels, place});
   }
   return window;
 }
@@ -122,14 +131,14 @@ std::vector<WindowEntry> pool_window(const Tail& tail, int64_t output) {
 Numbers pool_forward(const Tail& tail, const Numbers& input, Numbers& winners) {
   Numbers output(input.size() / tail.input.pixels() * tail.output.pixels());
   for (int64_t i = 0; i < std::ssize(output); ++i) {
-    const auto window = pool_window(tail, i);
+    const auto [window, divisor] = pool_window(tail, i);
     WindowEntry best = window.front();
     double sum = 0;
     for (const WindowEntry& entry : window) {
       sum += input[entry.input];
       if (beats(input[entry.input], input[best.input])) best = entry;
     }
-    output[i] = tail.max_pools() ? input[best.input] : sum / static_cast<double>(window.size());
+    output[i] = tail.max_pools() ? input[best.input] : sum / divisor;
     if (!winners.empty()) winners[i] = best.place;
   }
   return output;
@@ -138,10 +147,10 @@ Numbers pool_forward(const Tail& tail, const Numbers& input, Numbers& winners) {
 Numbers pool_backward(const Tail& tail, const Numbers& gradient, const Numbers& winners) {
   Numbers spread(gradient.size() / tail.output.pixels() * tail.input.pixels());
   for (int64_t i = 0; i < std::ssize(gradient); ++i) {
-    const auto window = pool_window(tail, i);
+    const auto [window, divisor] = pool_window(tail, i);
     for (const WindowEntry& entry : window) {
       if (!tail.max_pools()) {
-        spread[entry.input] += gradient[i] / static_cast<double>(window.size());
+        spread[entry.input] += gradient[i] / divisor;
       } else if (entry.place == winners[i]) {
         spread[entry.input] += gradient[i];
       }
@@ -158,6 +167,10 @@ void drop(const Tail& tail, const Batch& batch, Numbers& values) {
     const uint32_t keeps = dropout_keeps(seed, layer, draw, element / 8, rate);
     values[i] *= (keeps >> element % 8 & 1) != 0 ? scale : 0;
   }
+}
+
+void add_to(Numbers& sums, const Numbers& addend) {
+  for (size_t i = 0; i < addend.size(); ++i) sums[i] += addend[i];
 }
 
 /// What the activation's gradient needs, for each element of the saved map.
@@ -203,6 +216,7 @@ void run(const TailForward& op, const Context& context) {
   const Tail& tail = op.tail;
   const Unit unit(tail, context);
   Numbers values = context.load(op.input);
+  add_to(values, context.load(op.addend));
   for (size_t i = 0; i < values.size(); ++i) {
     const double y = unit.biased(values[i], i);
     values[i] = unit.activate(y, i);
@@ -224,6 +238,7 @@ void run(const TailBackward& op, const Context& context) {
   const Unit unit(tail, context);
   const Activated activated = recall(op, unit, context);
   Numbers gradient = context.load(op.output_gradient);
+  add_to(gradient, context.load(op.other_gradient));
   Numbers slope_gradient = context.zeros(op.slope_gradient);
 
   if (tail.dropout) drop(tail, context.batch, gradient);

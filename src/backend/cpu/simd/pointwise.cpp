@@ -33,6 +33,25 @@ struct Cursor {
   HWY_INLINE T* at(int row, int column) const { return start + row * row_stride + column * stride; }
 };
 
+/// The same where the type is known only at run time, and the Area may be absent.
+struct AnyCursor {
+  Cursor<std::byte> bytes;
+  bool is_bf16;
+
+  AnyCursor(const Area& area, int channel)
+      : bytes(area, channel), is_bf16(area.pixels.type == ElementType::bf16) {
+    bytes.stride *= area.pixels.element_bytes();
+    bytes.row_stride *= area.pixels.element_bytes();
+  }
+
+  HWY_INLINE Vector add_to(Vector value, int row, int column, int count) const {
+    if (bytes.start == nullptr) return value;
+    const std::byte* from = bytes.at(row, column);
+    return hn::Add(value, is_bf16 ? load(reinterpret_cast<const Bf16*>(from), count)
+                                  : load(reinterpret_cast<const float*>(from), count));
+  }
+};
+
 /// Calls `visit(row, column, count)`, where the count is a constant for whole vectors.
 template <class Visit>
 HWY_INLINE void for_each_pixel(Extent extent, int channel, const Visit& visit) {
@@ -70,8 +89,8 @@ HWY_INLINE Vector mark_branches(Vector value, Mask negative, Mask marked, uint32
   return hn::IfThenElse(hn::And(marked, hn::IsFinite(value)), result, value);
 }
 
-/// to = function(from), where `make(channel)` gives the function for a vector of channels. It may
-/// call `apply` with one of several.
+/// to = function(from, row, column, count), where `make(channel)` gives the function for a vector
+/// of channels. It may call `apply` with one of several.
 template <class Make>
 HWY_INLINE void map_area(const Area& from, const Area& to, Extent extent, const Make& make) {
   with_type(from.pixels.type, [&]<class From>() HWY_ATTR {
@@ -81,7 +100,8 @@ HWY_INLINE void map_area(const Area& from, const Area& to, Extent extent, const 
         const Cursor<To> target(to, channel);
         make(channel, [&](const auto& function) HWY_ATTR {
           for_each_pixel(extent, channel, [&](int row, int column, int count) HWY_ATTR {
-            store(function(load(source.at(row, column), count)), target.at(row, column), count);
+            store(function(load(source.at(row, column), count), row, column, count),
+                  target.at(row, column), count);
           });
         });
       }
@@ -91,32 +111,43 @@ HWY_INLINE void map_area(const Area& from, const Area& to, Extent extent, const 
 
 HWY_FLATTEN void convert(Area from, Area to, Extent extent) {
   map_area(from, to, extent, [](int /*channel*/, const auto& apply) HWY_ATTR {
-    apply([](Vector value) HWY_ATTR { return value; });
+    apply([](Vector value, int /*row*/, int /*column*/, int /*count*/) HWY_ATTR { return value; });
   });
 }
 
-HWY_FLATTEN void activate(Area from, Area to, Extent extent, const Unit& unit) {
-  map_area(from, to, extent, [unit](int channel, const auto& apply) HWY_ATTR {
+HWY_FLATTEN void activate_sum(Area from, Area addend, Area to, Extent extent, const Unit& unit) {
+  map_area(from, to, extent, [unit, addend](int channel, const auto& apply) HWY_ATTR {
+    const Vector scale = load(unit.scales + channel);
     const Vector bias = load(unit.bias + channel);
     const Vector slope = load(unit.slopes + channel);
     const Mask marked = hn::Lt(slope, hn::Zero(floats));
-    if (is_smooth(unit.kind)) {
-      apply([&](Vector x) HWY_ATTR { return smooth(unit.kind, hn::Add(x, bias)); });
+    const bool marks = unit.mark != 0 && !hn::AllFalse(floats, marked);
+    const AnyCursor addends(addend, channel);
+    const auto rectify = [&](Vector y) HWY_ATTR {
+      return hn::IfThenElse(hn::Le(y, hn::Zero(floats)), hn::Mul(y, slope), y);
+    };
+    if (!marks && !is_smooth(unit.kind)) {
+      apply([&](Vector x, int row, int column, int count) HWY_ATTR {
+        return rectify(addends.add_to(hn::MulAdd(x, scale, bias), row, column, count));
+      });
       return;
     }
-    const bool marks = unit.mark != 0 && !hn::AllFalse(floats, marked);
-    apply([&](Vector x) HWY_ATTR {
-      const Vector y = hn::Add(x, bias);
-      const Mask negative = hn::Le(y, hn::Zero(floats));
-      const Vector value = hn::IfThenElse(negative, hn::Mul(y, slope), y);
-      return marks ? mark_branches(value, negative, marked, unit.mark) : value;
+    apply([&](Vector x, int row, int column, int count) HWY_ATTR {
+      const Vector y = addends.add_to(hn::MulAdd(x, scale, bias), row, column, count);
+      return marks ? mark_branches(rectify(y), hn::Le(y, hn::Zero(floats)), marked, unit.mark)
+                   : smooth(unit.kind, y);
     });
   });
+}
+
+void activate(Area from, Area to, Extent extent, const Unit& unit) {
+  activate_sum(from, {}, to, extent, unit);
 }
 
 template <class Gradient, class Saved, class Result>
 HWY_INLINE void unit_gradient(const UnitGradient& maps, Extent extent, Unit unit, int channel) {
   const Cursor<Gradient> gradients(maps.gradient, channel);
+  const AnyCursor others(maps.other, channel);
   const Cursor<Saved> saved(maps.saved, channel);
   const Cursor<Result> results(maps.result, channel);
   const Vector zero = hn::Zero(floats);
@@ -129,7 +160,7 @@ HWY_INLINE void unit_gradient(const UnitGradient& maps, Extent extent, Unit unit
   // `through(gradient, x)` gives the gradient at y from x, which is y or f(y).
   const auto apply = [&](const auto& through) HWY_ATTR {
     for_each_pixel(extent, channel, [&](int row, int column, int count) HWY_ATTR {
-      Vector gradient = load(gradients.at(row, column), count);
+      Vector gradient = others.add_to(load(gradients.at(row, column), count), row, column, count);
       if (saved.start != nullptr) gradient = through(gradient, load(saved.at(row, column), count));
       bias_sum = hn::Add(bias_sum, gradient);
       if (results.start != nullptr) store(gradient, results.at(row, column), count);
@@ -181,21 +212,61 @@ HWY_FLATTEN void activation_gradient(const UnitGradient& maps, Extent extent, co
   });
 }
 
-void update(const float* gradient, float* velocity, float* weights, int64_t count, Step step) {
+/// Calls `visit(first element, count)` for each vector of a run.
+template <class Visit>
+HWY_INLINE void for_each_vector(int64_t count, const Visit& visit) {
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes) visit(i, lanes);
+  if (i < count) visit(i, static_cast<int>(count - i));
+}
+
+HWY_FLATTEN void update(const float* gradient, float* velocity, float* weights, int64_t count,
+                        Step step) {
   const Vector momentum = splat(step.momentum);
   const Vector decay = splat(step.decay);
   const Vector rate = splat(step.rate);
-  for (int64_t i = 0; i < count; i += lanes) {
-    const auto some = static_cast<int>(std::min<int64_t>(count - i, lanes));
+  const Vector clip = splat(step.clip);
+  for_each_vector(count, [&](int64_t i, int some) HWY_ATTR {
     const Vector w = load(weights + i, some);
-    const Vector push = hn::MulAdd(decay, w, load(gradient + i, some));
-    const Vector v = hn::NegMulAdd(rate, push, hn::Mul(momentum, load(velocity + i, some)));
+    const Vector push = hn::MulAdd(decay, w, hn::Mul(clip, load(gradient + i, some)));
+    const Vector kept = hn::Mul(momentum, load(velocity + i, some));
+    const Vector v = step.nesterov ? hn::Add(kept, push) : hn::NegMulAdd(rate, push, kept);
     store(v, velocity + i, some);
-    store(hn::Add(w, v), weights + i, some);
-  }
+    store(step.nesterov ? hn::NegMulAdd(rate, hn::MulAdd(momentum, v, push), w) : hn::Add(w, v),
+          weights + i, some);
+  });
 }
 
-PointwiseRoutines routines() { return {convert, activate, activation_gradient, update}; }
+HWY_INLINE Vector blend(Vector old, Vector fresh, float momentum) {
+  return hn::MulAdd(splat(momentum), old, hn::Mul(splat(1 - momentum), fresh));
+}
+
+HWY_FLATTEN void adamw(const float* gradient, float* velocity, float* squares, float* weights,
+                       int64_t count, Step step) {
+  for_each_vector(count, [&](int64_t i, int some) HWY_ATTR {
+    const Vector w = load(weights + i, some);
+    const Vector g = hn::Mul(splat(step.clip), load(gradient + i, some));
+    const Vector v = blend(load(velocity + i, some), g, step.momentum);
+    const Vector s = blend(load(squares + i, some), hn::Mul(g, g), step.square_momentum);
+    const Vector size =
+        hn::Add(hn::Sqrt(hn::Mul(s, splat(step.square_correction))), splat(step.epsilon));
+    const Vector push =
+        hn::MulAdd(splat(step.decay), w, hn::Div(hn::Mul(v, splat(step.correction)), size));
+    store(v, velocity + i, some);
+    store(s, squares + i, some);
+    store(hn::NegMulAdd(splat(step.rate), push, w), weights + i, some);
+  });
+}
+
+HWY_FLATTEN void follow(const float* leader, float* follower, int64_t count, float momentum) {
+  for_each_vector(count, [&](int64_t i, int some) HWY_ATTR {
+    store(blend(load(follower + i, some), load(leader + i, some), momentum), follower + i, some);
+  });
+}
+
+PointwiseRoutines routines() {
+  return {convert, activate, activate_sum, activation_gradient, update, adamw, follow};
+}
 
 }  // namespace
 }  // namespace rectifier::backend::cpu::HWY_NAMESPACE

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/arithmetic.h"
 #include "backend/cpu/simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -22,7 +23,10 @@ constexpr hn::Rebind<uint8_t, decltype(floats)> bytes;
 template <int known, class T>
 HWY_INLINE void pool_window(const PoolRow& row, int x, int height, int width) {
   if constexpr (known > 0) height = width = known;
-  const int64_t corner = int64_t{x} * row.pool.stride * row.input_stride;
+  const int left = x * row.pool.stride - row.pool.pad;
+  const int64_t corner = std::max(left, 0) * row.input_stride;
+  const int first_place = row.rows_above * row.pool.size + std::max(-left, 0);
+  const int divisor = (height + row.counted_rows) * pooled_count(row.pool, left, row.input_width);
   const int64_t place = x * row.output.stride;
   T* output = RECTIFIER_AS(T, row.output) + place;
   for (int c = 0; c < row.channels; c += lanes) {
@@ -42,9 +46,10 @@ HWY_INLINE void pool_window(const PoolRow& row, int x, int height, int width) {
     // A maximum may lose a NaN, but the sum does not.
     result = row.pool.kind == model::PoolKind::max
                  ? hn::IfThenElse(hn::IsNaN(sum), sum, result)
-                 : hn::Div(sum, splat(static_cast<float>(height * width)));
+                 : hn::Div(sum, splat(static_cast<float>(divisor)));
     store(result, output + c, row.channels - c);
     if (row.winners == nullptr) continue;
+    winner = hn::Add(winner, hn::Set(integers, first_place));
     store_some(hn::TruncateTo(bytes, hn::BitCast(hn::RebindToUnsigned<decltype(floats)>(), winner)),
                bytes, row.winners + place + c, row.channels - c);
   }
@@ -54,7 +59,8 @@ void pool(const PoolRow& given) {
   const PoolRow row = given;  // stores may alias the argument
   with_type(row.output.type, [&]<class T>() HWY_ATTR {
     for (int x = 0; x < row.output_width; ++x) {
-      const int width = std::min(row.pool.size, row.input_width - x * row.pool.stride);
+      const int left = x * row.pool.stride - row.pool.pad;
+      const int width = std::min(left + row.pool.size, row.input_width) - std::max(left, 0);
       if (width == 2 && row.input_rows == 2) {
         pool_window<2, T>(row, x, 2, 2);
       } else if (width == 3 && row.input_rows == 3) {
@@ -93,9 +99,11 @@ void unpool(const UnpoolRow& given) {
   const UnpoolRow row = given;
   with_type(row.gradient.type, [&]<class T>() HWY_ATTR {
     for (int64_t x = 0; x < row.output_width; ++x) {
-      const auto left = static_cast<int>(x * row.pool.stride);
+      const auto left = static_cast<int>(x * row.pool.stride) - row.pool.pad;
+      const int first = std::max(-left, 0);
       const int width = std::min(row.pool.size, row.input_width - left);
-      const Vector share = splat(1.0F / static_cast<float>(width * row.window_height));
+      const int divisor = row.window_height * pooled_count(row.pool, left, row.input_width);
+      const Vector share = splat(1.0F / static_cast<float>(divisor));
       for (int c = 0; c < row.channels; c += lanes) {
         const int64_t place = x * row.gradient.stride + c;
         const Vector gradient = load(RECTIFIER_AS(T, row.gradient) + place, row.channels - c);
@@ -103,8 +111,8 @@ void unpool(const UnpoolRow& given) {
             row.winners == nullptr
                 ? hn::Zero(integers)
                 : hn::PromoteTo(integers, load_some(bytes, row.winners + place, row.channels - c));
-        float* spread = row.spread + left * row.spread_stride + c;
-        for (int dx = 0; dx < width; ++dx, spread += row.spread_stride) {
+        float* spread = row.spread + (left + first) * row.spread_stride + c;
+        for (int dx = first; dx < width; ++dx, spread += row.spread_stride) {
           const auto won = hn::Eq(winner, hn::Set(integers, row.window_row * row.pool.size + dx));
           const Vector passed = row.winners == nullptr
                                     ? hn::Mul(gradient, share)

@@ -21,13 +21,15 @@ struct PoolRow {
   uint8_t* winners = nullptr;  ///< laid out as the output; may be absent
   int output_width = 0;
   int channels = 0;
+  int rows_above = 0;    ///< of the windows, that lie in the padding above `inputs`
+  int counted_rows = 0;  ///< of the padding, that an average also divides by
 };
 
 /// Adds what one row of a pool's output passes back to one row of its input.
 struct UnpoolRow {
   model::Pool pool;
   int window_row = 0;     ///< of the input row within these windows
-  int window_height = 0;  ///< as cut off by the map's edge
+  int window_height = 0;  ///< that an average divides by
   Rows gradient;
   const uint8_t* winners = nullptr;  ///< absent for an average
   int output_width = 0;
