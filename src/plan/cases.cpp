@@ -199,6 +199,27 @@ model::Graph wide_resnet() {
   return net.graph;
 }
 
+/// Sums that follow a product's bias, with no norm between.
+model::Graph plain_residual() {
+  Blocks net("plain residual", 20, 22);
+  net.normed(0, 24, 3);
+  net.add(relu);
+  net.add(max_pool(2, 2));
+  for (int block = 0; block < 2; ++block) {
+    const int input = net.last();
+    net.add(Conv{40, 3, 1, 1});
+    net.add(relu);
+    net.add(Add{}, {net.add(Conv{24, 1}), input});
+    net.add(leaky);
+  }
+  net.normed(net.last(), 264, 1);
+  net.add(relu);
+  net.add(Conv{16, 1});
+  net.add(GlobalPool{});
+  net.add(Fc{8});
+  return net.graph;
+}
+
 /// Maps with three readers, sums without a product, and norms that follow no convolution.
 model::Graph odd_branches() {
   Blocks net("odd branches", 17, 14);
@@ -267,7 +288,8 @@ std::vector<Case> conformance_cases() {
     options.batch = 9;
     options.norm_group = 3;
   });
-  for (const model::Graph& graph : {like_resnet(), wide_resnet(), odd_branches()}) {
+  for (const model::Graph& graph :
+       {like_resnet(), wide_resnet(), plain_residual(), odd_branches()}) {
     const bool quick = graph.name == "like resnet";
     cases.push_back({graph, grouped, 8, quick});
     cases.push_back({graph, inference, 4, quick});

@@ -80,7 +80,8 @@ TEST(Planner, FusionFoldingAndMicroBatchesChangeNoGradient) {
     }
     const double loss = expected.step(0.1F);
     for (Trial* trial : {&folded, &in_parts}) {
-      EXPECT_NEAR(trial->step(0.1F), loss, 1e-9);
+      // Frozen norms are folded into f32 weights.
+      EXPECT_NEAR(trial->step(0.1F), loss, test.graph.name.ends_with("frozen") ? 1e-6 : 1e-9);
       for (int index = 0; index < std::ssize(test.graph.parameters); ++index) {
         SCOPED_TRACE(test.graph.name + " " + test.graph.parameters[index].name);
         if (test.graph.parameters[index].rate_factor == 0) continue;
