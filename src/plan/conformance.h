@@ -38,7 +38,7 @@ struct Comparison {
 std::vector<Comparison> compare_kernels(backend::Backend& backend, const Case& test);
 
 /// Trains the case's network for a few whole steps on `backend` and on the reference, and compares
-/// the losses and each parameter's change.
+/// the losses and each parameter's change, on up to three draws of the images.
 std::vector<Comparison> compare_training(backend::Backend& backend, const Case& test);
 
 }  // namespace rectifier::plan
