@@ -207,8 +207,10 @@ void write_evaluation_report(const EvaluationReport& report, ThreadPool& pool, O
   const std::vector<Epoch> history = history_of(report.subject.path);
   report::Report page{.title = name,
                       .summary = {evaluation_in_words(report), protocol_in_words(report)},
+                      .warnings = report.warnings,
                       .model = name,
                       .training = {history}};
+  page.summary.push_back(fmt::to_string(fmt::join(report.dataset.notes, " ")));
   if (const size_t skipped = scored.skipped.size() + report.dataset.skipped.size(); skipped > 0) {
     page.warnings.push_back(fmt::format(
         "Files that were skipped, and count in no figure: {}. 'rectifier eval --json' lists them.",

@@ -49,12 +49,13 @@ struct ScoredModel {
 struct EvaluationReport {
   std::filesystem::path file;
   const model::Model& model;  ///< of `subject`
-  const data::Dataset& dataset;
+  const data::Dataset& dataset;  ///< its notes are shown
   ScoredModel subject;
   evaluate::Protocol protocol;
   std::vector<std::filesystem::path> with;  ///< an ensemble's other members, as typed
   const ScoredModel* against = nullptr;     ///< on the same items, in the same order of classes
   Compute compute;
+  std::vector<std::string> warnings;
 };
 
 void write_evaluation_report(const EvaluationReport& report, ThreadPool& pool, Observer& observer);
