@@ -37,6 +37,12 @@ foreach(folder IN LISTS folders)
     add_subdirectory(tests/${folder})
   endif()
 endforeach()
+if(RECTIFIER_SANITIZE)
+  # These keep vectors out of registers, which triples the time to compile. ASan still checks each
+  # load and store.
+  target_compile_options(rectifier_simd PRIVATE -g0 -fno-sanitize-address-use-after-scope
+    -fno-sanitize=null,alignment,pointer-overflow,object-size,vptr)
+endif()
 if(RECTIFIER_TESTS AND NOT RECTIFIER_SANITIZE)
   add_subdirectory(tests/parity)
 endif()

@@ -9,7 +9,7 @@ configure = "$(TOOLS)/bin/cmake" -S . -B $(1) -G Ninja --log-level=WARNING \
 	-DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$(TOOLS)" \
 	-DCMAKE_CXX_COMPILER="$(TOOLS)/bin/g++" -DCMAKE_CXX_COMPILER_LAUNCHER="$(TOOLS)/bin/ccache" $(2)
 compile = "$(TOOLS)/bin/cmake" --build $(1) --parallel $(JOBS)
-run_tests = "$(TOOLS)/bin/ctest" --test-dir $(1) --output-on-failure --no-tests=error
+run_tests = "$(TOOLS)/bin/ctest" --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 JOBS ?= $(shell nproc)
 
 .PHONY: all demo test sanitize lint format bench gpu-kit clean build-tools lint-tools peers
