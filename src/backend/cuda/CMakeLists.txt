@@ -3,7 +3,7 @@ target_sources(rectifier_backend PRIVATE loader.cpp)
 
 # The parts that need no CUDA, which the tests also build.
 add_library(rectifier_cuda_host STATIC
-  choices.cpp image_store.cpp hopper/schedule.cpp kernels/jobs.cpp)
+  choices.cpp image_store.cpp hopper/schedule.cpp kernels/jobs.cpp kernels/norm.cpp)
 target_link_libraries(rectifier_cuda_host PUBLIC rectifier_program)
 
 option(RECTIFIER_CUDA "Build librectifier_cuda.so if nvcc, cuBLAS and cuDNN are found" ON)

@@ -54,9 +54,10 @@ struct Multiplication {
 Multiplication multiplication_of(const Program& program, const ProductPass& pass) {
   const int inputs = pass.product.input.channels;
   const int outputs = pass.product.output.channels;
-  const Matrix x(program, pass.input, program.batch, inputs);
+  const int64_t rows = program.batch * pass.product.input.pixels();
+  const Matrix x(program, pass.input, rows, inputs);
   const Matrix w(program, pass.weights, outputs, inputs);
-  const Matrix y(program, pass.output, program.batch, outputs);
+  const Matrix y(program, pass.output, rows, outputs);
   if (pass.pass == Pass::forward) return {w, CUBLAS_OP_T, x, CUBLAS_OP_N, y};
   if (pass.pass == Pass::input_gradient) return {w, CUBLAS_OP_N, y, CUBLAS_OP_N, x};
   return {x, CUBLAS_OP_N, y, CUBLAS_OP_T, w};
@@ -85,9 +86,11 @@ std::vector<cublasLtMatmulHeuristicResult_t> suggestions(cublasLtHandle_t handle
 
 }  // namespace
 
-std::string Cublas::version() {
-  const size_t number = cublasLtGetVersion();
-  return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
+std::string Cublas::version() { return version_text(cublasLtGetVersion()); }
+
+bool Cublas::takes(const Product& product) {
+  return product.kind != ProductKind::local && product.kernel == 1 && product.stride == 1 &&
+         product.pad == 0 && product.groups == 1;
 }
 
 std::vector<Job> Cublas::jobs(const Program& program, const ProductPass& pass,

@@ -12,11 +12,12 @@ struct cublasLtContext;
 
 namespace rectifier::backend::cuda {
 
-/// Dense layers through cuBLASLt.
+/// Dense layers, and the 1x1 convolutions that are plain matrix products too, through cuBLASLt.
 class Cublas {
  public:
   static constexpr std::string_view family = "cuBLASLt";
   static std::string version();
+  static bool takes(const Product& product);
 
   /// Jobs for up to `most` algorithms whose names start with `wanted`, in the order of cuBLASLt's
   /// own guess. All of them sum in fp32, in a fixed order.

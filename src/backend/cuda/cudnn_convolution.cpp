@@ -7,6 +7,7 @@
 #include <span>
 
 #include "backend/cuda/kernels/jobs.h"
+#include "backend/cuda/runtime.h"
 #include "base/error.h"
 
 namespace rectifier::backend::cuda {
@@ -275,10 +276,7 @@ std::vector<Job> find_jobs(const Piece& piece, const Search& search) {
 
 }  // namespace
 
-std::string Cudnn::version() {
-  const size_t number = cudnnGetVersion();
-  return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
-}
+std::string Cudnn::version() { return version_text(cudnnGetVersion()); }
 
 std::vector<Job> Cudnn::jobs(const Program& program, const ProductPass& pass,
                              std::string_view wanted, size_t most) {

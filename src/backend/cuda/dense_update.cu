@@ -155,7 +155,8 @@ __global__ void __launch_bounds__(block_threads, 2)
 std::optional<Job> dense_update_job(const Target& target, std::span<const Operation> operations) {
   const auto* gradient = operation_at<WeightGradient>(operations, 0);
   const auto* update = operation_at<Update>(operations, 1);
-  if (gradient == nullptr || update == nullptr || update->gradient != gradient->weight_gradient) {
+  if (gradient == nullptr || update == nullptr || update->gradient != gradient->weight_gradient ||
+      !UpdateRule::covers(update->rule) || update->clip_factor != no_tensor) {
     return {};
   }
   const Program& program = target.program;

@@ -21,6 +21,10 @@ void check(cudaError_t status, const char* action) {
       action, cudaGetErrorString(status));
 }
 
+std::string version_text(size_t number) {
+  return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
+}
+
 Stream make_stream(Priority priority) {
   int lowest = 0;
   int highest = 0;

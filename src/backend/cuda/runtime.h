@@ -4,12 +4,16 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
 
 // Owners for the CUDA runtime's objects, and its errors as ours.
 namespace rectifier::backend::cuda {
 
 /// Throws an Error that says what the GPU could not do, such as "launch a kernel".
 void check(cudaError_t status, const char* action);
+
+/// "9.14.0" for 91400, as NVIDIA's libraries number their versions.
+std::string version_text(size_t number);
 
 /// Owns a C handle, which `Destroy` frees.
 template <auto Destroy>

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "backend/cuda/kernels/jobs.h"
 
@@ -10,16 +9,16 @@ namespace rectifier::backend::cuda {
 
 Trial::Trial(const Program& program, std::span<const Operation> operations, size_t scratch_bytes,
              DeviceMemory& memory, const Queue& queue)
-    : program_(program),
-      queue_(queue),
-      results_(writes(operations.back())),
-      addresses_(program.tensors.size()) {
+    : program_(program), queue_(queue), addresses_(program.tensors.size()) {
   std::set<TensorId> inputs;
   for (const Operation& operation : operations) {
     for (const TensorId tensor : reads(operation)) inputs.insert(tensor);
   }
   for (const Operation& operation : operations) {
-    for (const TensorId tensor : writes(operation)) inputs.erase(tensor);
+    for (const TensorId tensor : writes(operation)) {
+      const bool stays_inside = inputs.erase(tensor) > 0 && has_one_reader(program, tensor);
+      if (!stays_inside) results_.push_back(tensor);
+    }
   }
 
   std::map<TensorId, size_t> offsets;
@@ -30,14 +29,29 @@ Trial::Trial(const Program& program, std::span<const Operation> operations, size
   };
   std::ranges::for_each(inputs, place);
   std::ranges::for_each(results_, place);
-  memory_ = memory.try_allocate(bytes);
+  memory_ = memory.try_allocate(bytes + sizeof(Step));
   if (!memory_) return;
 
   for (const auto& [tensor, offset] : offsets) addresses_[tensor] = memory_.get() + offset;
   frame_ = {addresses_, memory_.get()};
+  const Step step{.images = program.batch, .whole_size = program.batch};
+  queue_.step = reinterpret_cast<const Step*>(memory_.get() + bytes);
+  check(cudaMemcpyAsync(memory_.get() + bytes, &step, sizeof step, cudaMemcpyHostToDevice,
+                        queue.stream),
+        "fill memory");
+  fill(inputs, operations);
+}
+
+void Trial::fill(const std::set<TensorId>& inputs, std::span<const Operation> operations) const {
+  const auto* norm = std::get_if<NormBackward>(&operations.back());
   for (const TensorId tensor : inputs) {
-    fill_with_noise(queue, addresses_[tensor], program.type(tensor),
-                    program.elements(tensor, program.batch), tensor);
+    if (norm != nullptr && tensor == norm->norm.running_variance) {  // it must be positive
+      check(cudaMemsetAsync(addresses_[tensor], 0x3F, program_.bytes(tensor), queue_.stream),
+            "fill memory");
+    } else {
+      fill_with_noise(queue_, addresses_[tensor], program_.type(tensor),
+                      program_.elements(tensor, program_.batch), tensor);
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -24,6 +25,7 @@ class Trial {
   double seconds(const Job& job, int repeats) const;
 
  private:
+  void fill(const std::set<TensorId>& inputs, std::span<const Operation> operations) const;
   std::vector<double> pieces(TensorId tensor) const;
 
   const Program& program_;

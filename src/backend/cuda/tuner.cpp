@@ -19,8 +19,11 @@ constexpr size_t library_shortlist = 6;
 constexpr double most_disagreement = 0.03;
 constexpr double most_fp32_error = 1e-4;
 
+/// Inference that stops short of the softmax is planned anew for each size of picture, dozens of
+/// times, and timing would take longer than all its work.
 bool is_worth_timing(const Program& program, const ProductPass& pass) {
-  return pass.product.multiply_adds() * program.batch >= worth_timing;
+  const bool lasts = program.training || std::holds_alternative<Softmax>(program.operations.back());
+  return lasts && pass.product.multiply_adds() * program.batch >= worth_timing;
 }
 
 /// Some of cuDNN's fp32 engines lose half their digits without saying so. Only a trial against our
@@ -43,24 +46,35 @@ std::string label_of(const Program& program, std::span<const Operation> operatio
                      const ProductPass& pass) {
   const auto& [kind, input, output, kernel, stride, pad, groups] = pass.product;
   std::string label = describe(operations.front());
-  if (operations.size() > 1) label += " + " + describe(operations.back());
+  for (const Operation& later : operations.subspan(1)) label += " + " + describe(later);
   return fmt::format("{} from {}x{}x{}x{} stride {} pad {} groups {} {}>{}", label, program.batch,
                      input.height, input.width, input.channels, stride, pad, groups,
                      name_of(program.type(pass.input)), name_of(program.type(pass.result())));
 }
 
-/// Runs a product into its tail's result, and the tail in place there.
-Job then_tail(const Job& product, TensorId between, const Job& tail, const Operation& operation) {
-  const auto* forward = std::get_if<TailForward>(&operation);
-  const TensorId result =
-      forward != nullptr ? forward->output : std::get<TailBackward>(operation).input_gradient;
+/// Runs a product, and then the job for the operations after it. A product that has no memory of
+/// its own goes into the first of their maps that has, and they work in place there.
+Job followed_by(const Job& product, TensorId between, const Job& rest,
+                const std::vector<TensorId>& maps) {
   const auto enqueue = [=](const Queue& queue, const Frame& frame) {
     std::vector<void*> addresses(frame.addresses.begin(), frame.addresses.end());
-    addresses[between] = addresses[result];
+    for (const TensorId map : maps) {
+      if (addresses[between] == nullptr) addresses[between] = addresses[map];
+    }
     product.enqueue(queue, {addresses, frame.scratch});
-    tail.enqueue(queue, {addresses, frame.scratch});
+    rest.enqueue(queue, {addresses, frame.scratch});
   };
-  return {product.name, enqueue, std::max(product.scratch_bytes, tail.scratch_bytes), 2};
+  return {product.name, enqueue, std::max(product.scratch_bytes, rest.scratch_bytes),
+          1 + rest.operation_count};
+}
+
+std::vector<TensorId> maps_written(const Program& program, std::span<const Operation> operations) {
+  std::vector<TensorId> maps;
+  for (const Operation& operation : operations) {
+    std::ranges::copy_if(writes(operation), std::back_inserter(maps),
+                         [&](TensorId tensor) { return program.tensors[tensor].batched; });
+  }
+  return maps;
 }
 
 /// The largest relative distance between two jobs' results; infinite if one has a NaN.
@@ -133,16 +147,19 @@ Job Tuner::choose(const Target& target, std::span<const Operation> operations,
 std::vector<Job> Tuner::library_jobs(const Problem& problem, const std::string& wanted,
                                      size_t most) {
   const Program& program = problem.target.program;
-  const ProductKind kind = problem.pass.product.kind;
+  const Product& product = problem.pass.product;
   std::vector<Job> jobs;
-  if (kind == ProductKind::dense && may_match(Cublas::family, wanted)) {
+  if (Cublas::takes(product) && may_match(Cublas::family, wanted)) {
     jobs = cublas_.jobs(program, problem.pass, wanted, most);
-  } else if (kind == ProductKind::convolution && may_match(Cudnn::family, wanted)) {
-    jobs = cudnn_.jobs(program, problem.pass, wanted, most);
   }
-  if (problem.operations.size() > 1) {
-    const Job tail = portable_job(problem.target, problem.operations.last(1));
-    for (Job& job : jobs) job = then_tail(job, problem.pass.result(), tail, problem.operations[1]);
+  const bool has_enough = most == 1 && !jobs.empty();
+  if (product.kind == ProductKind::convolution && may_match(Cudnn::family, wanted) && !has_enough) {
+    std::ranges::move(cudnn_.jobs(program, problem.pass, wanted, most), std::back_inserter(jobs));
+  }
+  if (const auto later = problem.operations.subspan(1); !later.empty()) {
+    const Job rest = portable_job(problem.target, later);
+    const std::vector<TensorId> maps = maps_written(program, later);
+    for (Job& job : jobs) job = followed_by(job, problem.pass.result(), rest, maps);
   }
   return jobs;
 }
@@ -178,6 +195,7 @@ std::vector<Job> Tuner::sound_jobs(const Problem& problem, const std::string& la
            job.name, yardstick.name, label);
     }
     if (!exact || error <= most_fp32_error) sound.push_back(job);
+    if (!sound.empty() && !is_worth_timing(problem.target.program, problem.pass)) break;
   }
   return sound.empty() ? std::vector{yardstick} : sound;
 }

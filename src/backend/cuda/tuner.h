@@ -27,7 +27,7 @@ class Tuner {
  private:
   struct Problem {
     const Target& target;
-    std::span<const Operation> operations;  ///< the pass, and the tail that our kernel would fuse
+    std::span<const Operation> operations;  ///< the pass, and those that our kernel would fuse
     const ProductPass& pass;
     bool suits_hopper;
   };

@@ -20,9 +20,26 @@ TEST_P(KernelsOnHost, PassTheTableOfCases) {
     for (const plan::Comparison& comparison : comparisons) kernels.insert(comparison.kernel);
   }
   if (GetParam() == Precision::fp32) return;
-  for (const char* name :
-       {"tail, elementwise", "tail, max 2/2", "tail, max 3/3", "tail, max 3/2", "tail, pool",
-        "tail, LRN and max 3/2", "tail, any channels", "pyramid", "pyramid, any channels"}) {
+  for (const char* name : {"tail, elementwise",
+                           "tail, max 2/2",
+                           "tail, max 3/3",
+                           "tail, max 3/2",
+                           "tail, pool",
+                           "tail, LRN and max 3/2",
+                           "tail, any channels",
+                           "pyramid",
+                           "pyramid, any channels",
+                           "global average",
+                           "moments",
+                           "norm",
+                           "norm and tail, elementwise",
+                           "norm and tail, max 3/2",
+                           "norm gradient",
+                           "norm gradient, saved output",
+                           "norm gradient, max 3/2",
+                           "clip",
+                           "trim",
+                           "cut"}) {
     EXPECT_TRUE(kernels.contains(name)) << "no case reaches " << name;
   }
 }

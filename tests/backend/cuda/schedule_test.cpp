@@ -108,7 +108,7 @@ TEST(HopperProblem, EveryFormIsTheReferenceConvolution) {
       reference::execute(program, operation, {at}, {.samples = samples});
       const ProductPass pass = ProductPass::of(operation).value();
       std::set<Form> forms;
-      for (const Schedule& schedule : schedules(pass, images, 132)) {
+      for (const Schedule& schedule : schedules(pass, Runs(images), 132)) {
         if (!forms.insert(schedule.problem.form).second) continue;
         EXPECT_EQ(follow(schedule.problem, tensors), expected.at(pass.result()))
             << describe(operation) << " by " << schedule.name();
@@ -137,6 +137,9 @@ void expect_sound(const Schedule& schedule, int processors) {
   EXPECT_GE(schedule.column_tiles * tile.columns, problem.width());
   EXPECT_EQ(divide_up(problem.rounds(), schedule.rounds_per_split), schedule.splits);
   if (problem.for_weights()) return;
+  EXPECT_EQ(divide_up(problem.positions.count, problem.run_rows), problem.runs);
+  EXPECT_EQ(schedule.items,
+            problem.runs * schedule.row_tiles * problem.groups() * schedule.column_tiles);
   EXPECT_EQ(schedule.clusters % (problem.groups() * schedule.column_tiles), 0);
 }
 
@@ -145,7 +148,9 @@ TEST(HopperSchedule, FitsTheGpuAndCoversTheProblem) {
   for (int round = 0; round < 150; ++round) {
     const int processors = round % 2 == 0 ? 132 : 114;
     for (const Operation& operation : passes_of(random_convolution(random, 120, 64))) {
-      const auto found = schedules(ProductPass::of(operation).value(), 1 + round, processors);
+      const ProductPass pass = ProductPass::of(operation).value();
+      const Runs batch(1 + round, pass.pass == Pass::weight_gradient ? 0 : round % 3 * 16);
+      const auto found = schedules(pass, batch, processors);
       EXPECT_FALSE(found.empty()) << describe(operation);
       for (const Schedule& schedule : found) {
         SCOPED_TRACE(describe(operation) + " by " + schedule.name());

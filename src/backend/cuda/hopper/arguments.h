@@ -3,9 +3,21 @@
 #include <cuda.h>
 
 #include "backend/cuda/hopper/geometry.h"
-#include "backend/cuda/kernels/channel_sums.h"
+#include "backend/cuda/kernels/norm.h"
 
 namespace rectifier::backend::cuda::hopper {
+
+/// What happens to a finished tile on its way to memory.
+enum class Epilogue : uint8_t {
+  nothing,
+  rectifier,  ///< with its bias, or in the input gradient their gradients from the saved output
+  // The forward pass.
+  addend,   ///< bias, addend and a fixed slope
+  moments,  ///< the sums of the results and of their squares
+  // The input gradient: a Gate, and the sums that a norm's gradient needs.
+  recomputed_gate,
+  saved_gate
+};
 
 struct Arguments {
   CUtensorMap windows;
@@ -35,9 +47,14 @@ struct Arguments {
   // The forward pass and the input gradient. A block keeps the same columns for all its items.
   Bf16* result;
   int result_channels;
-  bool activates;
+  int runs;        ///< of images, which take the place of splits and have their own sums
+  int run_rows;    ///< the positions in each
+  int run_blocks;  ///< the rows of `partial` for each: one for every block that has the same
+                   ///< columns
+  Epilogue epilogue;
   ActivationSpec activation;
-  const Bf16* saved;
+  GateSpec gate;  ///< its maps are those that any epilogue reads beside the tile
+  const Step* step;
   PartialSums partial;
 
   // The weight gradient: [split][weights].

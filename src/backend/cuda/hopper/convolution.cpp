@@ -6,6 +6,7 @@
 #include "backend/cuda/hopper/arguments.h"
 #include "backend/cuda/hopper/schedule.h"
 #include "backend/cuda/hopper/tensor_maps.h"
+#include "backend/cuda/kernels/jobs.h"
 
 namespace rectifier::backend::cuda::hopper {
 namespace {
@@ -39,43 +40,132 @@ Arguments arguments_for(const Schedule& schedule, const Frame& frame) {
           .rounds = problem.rounds(),
           .rounds_per_split = schedule.rounds_per_split,
           .ring = schedule.ring,
-          .result_channels = problem.map.channels};
+          .result_channels = problem.map.channels,
+          .runs = problem.runs,
+          .run_rows = problem.run_rows};
 }
 
-template <class Tail>
-std::optional<Tail> tail_of(std::span<const Operation> operations) {
-  const auto* tail = operation_at<Tail>(operations, 1);
-  return tail == nullptr ? std::nullopt : std::optional(*tail);
+/// The operations after a pass that its kernel takes, or begins.
+struct Sequel {
+  Epilogue epilogue = Epilogue::nothing;
+  std::optional<TailForward> tail;
+  std::optional<Moments> moments;
+  std::optional<TailBackward> tail_gradient;
+  std::optional<NormGradient> norm_gradient;  ///< never with tail_gradient
+
+  size_t operation_count() const {
+    if (norm_gradient) return norm_gradient->operation_count();
+    return epilogue == Epilogue::nothing ? 0 : 1;
+  }
+  int group() const {
+    if (norm_gradient) return norm_gradient->norm.norm.group;
+    return moments ? moments->norm.group : 0;
+  }
+};
+
+bool is_rectifier(const Tail& tail) {
+  return tail.elementwise() && !tail.dropout && tail.saved != Saved::input &&
+         ActivationSpec::curve_of(tail) == Curve::rectifier;
 }
 
-Job forward_job(const Schedule& schedule, const std::optional<TailForward>& tail) {
-  return {.enqueue = [=](const Queue& queue, const Frame& frame) {
-    Arguments arguments = arguments_for(schedule, frame);
-    arguments.result = frame.at<Bf16>(tail ? tail->output : schedule.problem.operation.output);
-    arguments.activates = tail.has_value();
-    if (tail) arguments.activation = {tail->tail, frame};
-    launch_convolution<Pass::forward>(queue, schedule.tile, schedule.clusters, arguments);
-  }};
+Sequel forward_sequel(const Program& program, TensorId result, std::span<const Operation> later) {
+  if (const auto* next = operation_at<Moments>(later, 0);
+      next != nullptr && next->input == result) {
+    return {.epilogue = Epilogue::moments, .moments = *next};
+  }
+  const auto* next = operation_at<TailForward>(later, 0);
+  if (next == nullptr || next->input != result || !is_rectifier(next->tail) ||
+      !has_one_reader(program, result)) {
+    return {};
+  }
+  if (next->addend == no_tensor) return {.epilogue = Epilogue::rectifier, .tail = *next};
+  return has_fixed_slope(next->tail) ? Sequel{.epilogue = Epilogue::addend, .tail = *next}
+                                     : Sequel{};
 }
 
-Job input_gradient_job(const Schedule& schedule, const std::optional<TailBackward>& tail) {
-  const int channels = schedule.problem.map.channels;
+Sequel backward_sequel(const Program& program, const ProductPass& pass,
+                       std::span<const Operation> later) {
+  const auto* next = operation_at<TailBackward>(later, 0);
+  if (next == nullptr || next->output_gradient != pass.result() || !is_rectifier(next->tail) ||
+      next->tail.input != pass.product.input || next->input_gradient == no_tensor ||
+      !has_one_reader(program, pass.result())) {
+    return {};
+  }
+  if (const auto gradient = NormGradient::of(program, later)) {
+    if (gradient->norm.input_gradient == no_tensor) return {};
+    const bool saved = gradient->branches == Branches::saved;
+    return {.epilogue = saved ? Epilogue::saved_gate : Epilogue::recomputed_gate,
+            .norm_gradient = gradient};
+  }
+  if (next->other_gradient != no_tensor) {
+    if (!has_fixed_slope(next->tail)) return {};
+    return {.epilogue = Epilogue::saved_gate, .tail_gradient = *next};
+  }
+  if (next->saved == no_tensor) return {};
+  return {.epilogue = Epilogue::rectifier, .tail_gradient = *next};
+}
+
+Sequel sequel_of(const Program& program, const ProductPass& pass,
+                 std::span<const Operation> operations) {
+  const auto later = operations.subspan(1);
+  if (pass.pass == Pass::forward) return forward_sequel(program, pass.result(), later);
+  return pass.pass == Pass::input_gradient ? backward_sequel(program, pass, later) : Sequel{};
+}
+
+void prepare_epilogue(const Sequel& sequel, const Frame& frame, Arguments& arguments) {
+  arguments.epilogue = sequel.epilogue;
+  if (const auto& op = sequel.tail) {
+    arguments.result = frame.at<Bf16>(op->output);
+    arguments.activation = {op->tail, frame};
+    arguments.gate.maps = {{frame.at(op->addend)}};
+  }
+  if (const auto& op = sequel.tail_gradient) {
+    arguments.result = frame.at<Bf16>(op->input_gradient);
+    arguments.activation = {op->tail, frame};
+    arguments.gate.slope = arguments.activation.slope;
+    arguments.gate.maps =
+        sequel.epilogue == Epilogue::rectifier
+            ? SideMaps{{frame.at(op->saved)}}
+            : SideMaps{{nullptr, frame.at(op->saved), frame.at(op->other_gradient)}};
+  }
+  if (const auto& gradient = sequel.norm_gradient) {
+    arguments.result = static_cast<Bf16*>(gradient->gated(frame));
+    arguments.gate = gradient->gate(frame);
+  }
+}
+
+/// What is left to do with the `rows` rows of sums that the epilogue leaves for each run.
+Job job_after(const Target& target, const Sequel& sequel, int rows, int channels) {
+  if (sequel.moments) return moments_from_sums(target, *sequel.moments, rows);
+  if (sequel.norm_gradient) return gradient_from_sums(target, *sequel.norm_gradient, rows);
+  if (!sequel.tail_gradient) return {};
+  const auto enqueue = [=, tail = *sequel.tail_gradient](const Queue& queue, const Frame& frame) {
+    finish_sums(queue, {static_cast<float*>(frame.scratch), rows, channels}, tail, frame);
+  };
+  return {.enqueue = enqueue, .scratch_bytes = PartialSums::bytes(rows, channels)};
+}
+
+/// The forward pass or the input gradient.
+Job pixel_job(const Target& target, const Schedule& schedule, const Sequel& sequel) {
+  const Problem& problem = schedule.problem;
+  const int channels = problem.map.channels;
   const int rows =
-      schedule.clusters / (schedule.problem.groups() * schedule.column_tiles) * schedule.cluster;
+      schedule.clusters / (problem.groups() * schedule.column_tiles) * schedule.cluster;
+  const Job after = job_after(target, sequel, rows, channels);
+  const auto launch = problem.operation.pass == Pass::forward
+                          ? launch_convolution<Pass::forward>
+                          : launch_convolution<Pass::input_gradient>;
   const auto enqueue = [=](const Queue& queue, const Frame& frame) {
     Arguments arguments = arguments_for(schedule, frame);
-    arguments.result =
-        frame.at<Bf16>(tail ? tail->input_gradient : schedule.problem.operation.input);
-    if (tail) {
-      arguments.activates = true;
-      arguments.activation = {tail->tail, frame};
-      arguments.saved = frame.at<Bf16>(tail->saved);
-      arguments.partial = {static_cast<float*>(frame.scratch), rows, channels};
-    }
-    launch_convolution<Pass::input_gradient>(queue, schedule.tile, schedule.clusters, arguments);
-    if (tail) finish_sums(queue, arguments.partial, *tail, frame);
+    arguments.result = frame.at<Bf16>(schedule.problem.operation.result());
+    arguments.step = queue.step;
+    arguments.run_blocks = rows;
+    arguments.partial = {static_cast<float*>(frame.scratch), rows * arguments.runs, channels};
+    prepare_epilogue(sequel, frame, arguments);
+    launch(queue, schedule.tile, schedule.clusters, arguments);
+    if (after.enqueue) after.enqueue(queue, frame);
   };
-  return {.enqueue = enqueue, .scratch_bytes = tail ? PartialSums::bytes(rows, channels) : 0};
+  return {.enqueue = enqueue, .scratch_bytes = after.scratch_bytes};
 }
 
 Job weight_gradient_job(const Schedule& schedule) {
@@ -104,49 +194,25 @@ bool suits(const Program& program, const ProductPass& pass) {
          (pass.pass != Pass::input_gradient || invertible);
 }
 
-bool is_rectifier(const Tail& tail) {
-  return tail.elementwise() && !tail.dropout && tail.saved != Saved::input &&
-         ActivationSpec::curve_of(tail) == Curve::rectifier;
-}
-
-int64_t count_readers(const Program& program, TensorId tensor) {
-  return std::ranges::count_if(program.operations, [&](const Operation& operation) {
-    return std::ranges::count(reads(operation), tensor) > 0;
-  });
-}
-
 }  // namespace
 
 size_t operations_taken(const Target& target, std::span<const Operation> operations) {
   const std::optional<ProductPass> pass = ProductPass::of(operations.front());
   if (!pass || !suits(target.program, *pass)) return 0;
-  if (count_readers(target.program, pass->result()) != 1) return 1;
-  if (const auto* next = operation_at<TailForward>(operations, 1)) {
-    if (next->input == pass->result() && is_rectifier(next->tail)) return 2;
-  }
-  if (const auto* next = operation_at<TailBackward>(operations, 1)) {
-    const bool fits = next->output_gradient == pass->result() && is_rectifier(next->tail) &&
-                      next->tail.input == pass->product.input && next->saved != no_tensor &&
-                      next->input_gradient != no_tensor;
-    if (fits) return 2;
-  }
-  return 1;
+  return 1 + sequel_of(target.program, *pass, operations).operation_count();
 }
 
 std::vector<Job> convolution_jobs(const Target& target, std::span<const Operation> operations,
                                   std::string_view wanted) {
   const std::optional<ProductPass> pass = ProductPass::of(operations.front());
   if (!pass) return {};
+  const Sequel sequel = sequel_of(target.program, *pass, operations);
+  const Runs batch(target.program.batch, sequel.group());
   std::vector<Job> jobs;
-  for (const Schedule& schedule : schedules(*pass, target.program.batch, target.processors)) {
+  for (const Schedule& schedule : schedules(*pass, batch, target.processors)) {
     if (!schedule.name().starts_with(wanted)) continue;
-    if (pass->pass == Pass::forward) {
-      jobs.push_back(forward_job(schedule, tail_of<TailForward>(operations)));
-    } else if (pass->pass == Pass::input_gradient) {
-      jobs.push_back(input_gradient_job(schedule, tail_of<TailBackward>(operations)));
-    } else {
-      jobs.push_back(weight_gradient_job(schedule));
-    }
+    jobs.push_back(schedule.problem.for_weights() ? weight_gradient_job(schedule)
+                                                  : pixel_job(target, schedule, sequel));
     jobs.back().name = schedule.name();
     jobs.back().operation_count = operations.size();
     if (jobs.size() == shortlist) break;

@@ -9,8 +9,8 @@
 // Our own bf16 convolutions for compute capability 9.0.
 namespace rectifier::backend::cuda::hopper {
 
-/// How many of `operations` one kernel takes: 2 for a convolution or its input gradient with the
-/// tail that follows, 1 for a pass alone, and 0 if the first is not for these kernels.
+/// How many of `operations` one job takes: a pass with those that its epilogue can serve, or 0 if
+/// the first is not for these kernels.
 size_t operations_taken(const Target& target, std::span<const Operation> operations);
 
 /// Jobs for exactly the operations taken, the most promising first: a few, or all those whose names

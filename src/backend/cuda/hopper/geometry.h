@@ -11,8 +11,8 @@
 //
 //   pass             rows (M)             columns (N)       summed (K)           windows of
 //   forward          pixels               output channels   taps x channels      the input
-//   input gradient   pixels               input channels    taps x channels      the output
-//   gradient weight gradient  taps x channels      output channels   pixels               the input
+//   input gradient   pixels               input channels    taps x channels      the gradient
+//   weight gradient  taps x channels      output channels   pixels               the input
 //
 // Gathering is the bound where a layer has few columns. So the first two passes can also *slide*:
 // they gather one tap of each row of a window, and find the taps beside it by starting one pixel

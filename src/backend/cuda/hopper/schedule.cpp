@@ -72,7 +72,9 @@ Schedule best_split(const Problem& problem, int processors, size_t tile, int clu
 
 }  // namespace
 
-Problem::Problem(const ProductPass& pass, int images, Form how) : operation(pass), form(how) {
+Problem::Problem(const ProductPass& pass, const Runs& batch, Form how)
+    : operation(pass), form(how), runs(batch.count()) {
+  const int images = batch.images;
   const Product& product = pass.product;
   const bool backwards = pass.pass == Pass::input_gradient;
   const Shape& from = backwards ? product.output : product.input;
@@ -102,6 +104,7 @@ Problem::Problem(const ProductPass& pass, int images, Form how) : operation(pass
                .image_pitch = map.height * map.width,
                .row_pitch = turned ? 1 : map.width,
                .column_pitch = turned ? map.width : 1};
+  run_rows = batch.size * rows * columns;
 }
 
 Axes Problem::boxes() const {
@@ -124,7 +127,7 @@ Schedule::Schedule(const Problem& what, int processors, size_t tile_index, int c
       row_tiles(divide_up(problem.rows(), tiles.at(tile).rows * cluster)),
       rounds_per_split(divide_up(problem.rounds(), parts)),
       splits(divide_up(problem.rounds(), rounds_per_split)),
-      items(splits * row_tiles * problem.groups() * column_tiles),
+      items(splits * problem.runs * row_tiles * problem.groups() * column_tiles),
       ring(ring_for(problem, tiles.at(tile), cluster)) {
   // Where a block keeps its columns, clusters come in whole rows of tiles.
   const int together = problem.for_weights() ? 1 : problem.groups() * column_tiles;
@@ -150,10 +153,10 @@ std::string Schedule::name() const {
                      splits > 1 ? fmt::format(", {} parts", splits) : "");
 }
 
-std::vector<Schedule> schedules(const ProductPass& pass, int images, int processors) {
+std::vector<Schedule> schedules(const ProductPass& pass, const Runs& batch, int processors) {
   std::vector<Schedule> found;
   for (const Form form : forms_of(pass)) {
-    const Problem problem(pass, images, form);
+    const Problem problem(pass, batch, form);
     for (size_t tile = 0; tile < tiles.size(); ++tile) {
       const Schedule pairs = best_split(problem, processors, tile, 2);
       const Schedule singles = best_split(problem, processors, tile, 1);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backend/cuda/hopper/geometry.h"
+#include "backend/cuda/kernels/walk.h"
 
 // The ways to put a convolution's pass on the multiprocessors.
 namespace rectifier::backend::cuda::hopper {
@@ -24,8 +25,10 @@ struct Problem {
   WindowShape window;
   int depth;
   Positions positions;
+  int runs;  ///< of images. No tile's results lie in two of them
+  int run_rows;
 
-  Problem(const ProductPass& pass, int images, Form how);
+  Problem(const ProductPass& pass, const Runs& batch, Form how);
 
   bool for_weights() const { return operation.pass == Pass::weight_gradient; }
   int groups() const { return operation.product.groups; }
@@ -33,7 +36,7 @@ struct Problem {
   int taps() const { return window.height * window.width; }
   int slide() const { return window.slides ? window.width : 1; }
   int slabs() const { return taps() * divide_up(depth, unit); }
-  int rows() const { return for_weights() ? slabs() * unit : positions.count; }
+  int rows() const { return for_weights() ? slabs() * unit : run_rows; }
   int rounds() const { return for_weights() ? divide_up(positions.count, unit) : slabs(); }
   Axes boxes() const;
 };
@@ -59,6 +62,6 @@ struct Schedule {
 };
 
 /// Each form, tile and cluster size with its best number of splits, the fastest by the model first.
-std::vector<Schedule> schedules(const ProductPass& pass, int images, int processors);
+std::vector<Schedule> schedules(const ProductPass& pass, const Runs& batch, int processors);
 
 }  // namespace rectifier::backend::cuda::hopper

@@ -29,6 +29,13 @@ struct ActivationSpec {
     if (tail.activation.kind == model::ActivationKind::leaky_relu) slope = tail.activation.slope;
   }
 
+  /// For a kernel that adds the bias itself.
+  RECTIFIER_INLINE ActivationSpec unbiased() const {
+    ActivationSpec spec = *this;
+    spec.bias = nullptr;
+    return spec;
+  }
+
   static Curve curve_of(const Tail& tail) {
     if (tail.activation.kind == model::ActivationKind::tanh) return Curve::tanh;
     if (tail.activation.kind == model::ActivationKind::sigmoid) return Curve::sigmoid;
@@ -36,11 +43,23 @@ struct ActivationSpec {
   }
 };
 
-/// One thread's share of the bias and slope gradients.
+/// True for the identity, ReLU and leaky ReLU.
+inline bool has_fixed_slope(const Tail& tail) {
+  return ActivationSpec::curve_of(tail) == Curve::rectifier && tail.slopes == no_tensor;
+}
+
+/// One thread's share of two sums for each channel: of some terms, which make a bias's gradient or
+/// a mean, and of each term times a weight, which make a slope's or scale's gradient or a variance.
 template <int N>
 struct Sums {
-  Floats<N> bias = all<N>(0);
-  Floats<N> slope = all<N>(0);
+  Floats<N> plain = all<N>(0);
+  Floats<N> weighted = all<N>(0);
+
+  RECTIFIER_INLINE void add(const Floats<N>& terms, const Floats<N>& weights) {
+    plain = plain + terms;
+    RECTIFIER_UNROLL
+    for (int i = 0; i < N; ++i) weighted[i] += terms[i] * weights[i];
+  }
 };
 
 /// What a kernel is compiled for. Fewer kinds take fewer registers and instructions.
@@ -115,20 +134,20 @@ class Activation {
       RECTIFIER_UNROLL
       for (int i = 0; i < N; ++i) {
         const bool is_marked = (slope_[i] < 0) & ((same_bits<uint32_t>(out[i]) & last_bit) != 0);
-        bend(i, is_marked | (out[i] <= 0), out[i], gradient[i], sums.slope[i]);
+        bend(i, is_marked | (out[i] <= 0), out[i], gradient[i], sums.weighted[i]);
       }
     } else {
       RECTIFIER_UNROLL
-      for (int i = 0; i < N; ++i) bend(i, out[i] <= 0, out[i], gradient[i], sums.slope[i]);
+      for (int i = 0; i < N; ++i) bend(i, out[i] <= 0, out[i], gradient[i], sums.weighted[i]);
     }
     RECTIFIER_UNROLL
-    for (int i = 0; i < N; ++i) sums.bias[i] += gradient[i];
+    for (int i = 0; i < N; ++i) sums.plain[i] += gradient[i];
     return gradient;
   }
 
   RECTIFIER_INLINE void rescale(Sums<N>& sums) const {
     RECTIFIER_UNROLL
-    for (int i = 0; i < N; ++i) sums.slope[i] /= slope_[i];
+    for (int i = 0; i < N; ++i) sums.weighted[i] /= slope_[i];
   }
 
   /// The gradient of the product in the middle M channels, from that of their output.
@@ -142,9 +161,9 @@ class Activation {
       if (smooth()) {
         gradient[i] *= smooth_derivative(smooth_value(y));
       } else {
-        bend(channel, y <= 0, y, gradient[i], sums.slope[i]);
+        bend(channel, y <= 0, y, gradient[i], sums.weighted[i]);
       }
-      sums.bias[i] += gradient[i];
+      sums.plain[i] += gradient[i];
     }
     return gradient;
   }

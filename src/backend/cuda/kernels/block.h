@@ -36,11 +36,13 @@ struct Grid {
   int64_t x = 1;
   int y = 1;
   size_t shared_bytes = 0;
+  int z = 1;
 };
 
 struct Block {
   int x = 0;
   int y = 0;
+  int z = 0;
   int count_x = 1;
   void* shared = nullptr;
 
@@ -85,14 +87,15 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Body>())
   extern __shared__ uint4 shared_memory[];
   await_earlier_kernel();
   body(Block{static_cast<int>(blockIdx.x), static_cast<int>(blockIdx.y),
-             static_cast<int>(gridDim.x), shared_memory});
+             static_cast<int>(blockIdx.z), static_cast<int>(gridDim.x), shared_memory});
 }
 
 template <class Body>
 void launch(const Queue& queue, const Grid& grid, const Body& body) {
-  launch_kernel(queue, run_blocks<Body>,
-                {dim3(static_cast<unsigned>(grid.x), grid.y), block_threads, grid.shared_bytes},
-                body);
+  launch_kernel(
+      queue, run_blocks<Body>,
+      {dim3(static_cast<unsigned>(grid.x), grid.y, grid.z), block_threads, grid.shared_bytes},
+      body);
 }
 
 #else
@@ -100,10 +103,10 @@ void launch(const Queue& queue, const Grid& grid, const Body& body) {
 template <class Body>
 void launch(const Queue& /*queue*/, const Grid& grid, const Body& body) {
   std::vector<uint8_t> shared(grid.shared_bytes);
-  for (int y = 0; y < grid.y; ++y) {
+  for (int row = 0; row < grid.y * grid.z; ++row) {
     for (int x = 0; x < grid.x; ++x) {
       std::ranges::fill(shared, 0xFF);  // NaN in every type
-      body(Block{x, y, static_cast<int>(grid.x), shared.data()});
+      body(Block{x, row % grid.y, row / grid.y, static_cast<int>(grid.x), shared.data()});
     }
   }
 }

@@ -2,11 +2,11 @@
 
 #include "backend/cuda/kernels/activation.h"
 
-// Bias and slope gradients are summed in a fixed order, without atomics: by each thread, then by
+// Sums over a batch's pixels are taken in a fixed order, without atomics: by each thread, then by
 // each block into a row of partial sums, then over the rows by a second kernel.
 namespace rectifier::backend::cuda {
 
-/// Two tables of `rows` x `channels` in a job's scratch memory, the bias's and the slopes'.
+/// Two tables of `rows` x `channels` in a job's scratch memory, for the two kinds of Sums.
 struct PartialSums {
   float* table = nullptr;
   int rows = 0;
@@ -23,8 +23,8 @@ struct PartialSums {
   template <int N>
   RECTIFIER_INLINE static void deposit(const Sums<N>& sums, float* shared, int width, int line,
                                        int column) {
-    store(shared + 2 * line * width + column, sums.bias);
-    store(shared + (2 * line + 1) * width + column, sums.slope);
+    store(shared + 2 * line * width + column, sums.plain);
+    store(shared + (2 * line + 1) * width + column, sums.weighted);
   }
 
   /// Adds up the deposits for entry `entry` of 2 x `width`, as channel `first` + its column.

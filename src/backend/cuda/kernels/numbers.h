@@ -56,6 +56,20 @@ RECTIFIER_INLINE Floats<N> all(float value) {
   return values;
 }
 
+template <int N>
+RECTIFIER_INLINE Floats<N> operator+(Floats<N> left, const Floats<N>& right) {
+  RECTIFIER_UNROLL
+  for (int i = 0; i < N; ++i) left[i] += right[i];
+  return left;
+}
+
+template <int N>
+RECTIFIER_INLINE Floats<N> operator-(Floats<N> left, const Floats<N>& right) {
+  RECTIFIER_UNROLL
+  for (int i = 0; i < N; ++i) left[i] -= right[i];
+  return left;
+}
+
 /// N elements as they lie in memory, aligned so that they move in the widest accesses.
 template <class T, int N>
 struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Packed {
@@ -106,6 +120,33 @@ RECTIFIER_INLINE Floats<N> load(const T* from) {
   return Packed<T, N>::read(from).floats();
 }
 
+/// From a tensor that may be absent.
+template <int N, class T>
+RECTIFIER_INLINE Floats<N> load_or(const T* tensor, int64_t offset, float absent) {
+  return tensor == nullptr ? all<N>(absent) : load<N>(tensor + offset);
+}
+
+/// Maps of one shape that a kernel reads side by side. Any may be absent.
+struct SideMaps {
+  const void* at[3] = {};
+};
+
+/// The same N elements of the first `Count` of them, with zeros for those that are absent.
+template <class T, int N, int Count>
+struct SideVectors {
+  static constexpr int count = Count;
+  Packed<T, N> at[Count > 0 ? Count : 1] = {};
+
+  SideVectors() = default;
+  RECTIFIER_INLINE SideVectors(const SideMaps& maps, int64_t offset) {
+    RECTIFIER_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      const auto* map = static_cast<const T*>(maps.at[i]);
+      if (map != nullptr) at[i] = Packed<T, N>::read(map + offset);
+    }
+  }
+};
+
 template <class T>
 RECTIFIER_INLINE float load_one(const T* from) {
   return Packed<T, 1>::read(from)[0];
@@ -149,6 +190,16 @@ RECTIFIER_INLINE float larger(float a, float b) {
 template <class T>
 RECTIFIER_INLINE T least(T a, T b) {
   return a < b ? a : b;
+}
+
+template <class T>
+RECTIFIER_INLINE T greatest(T a, T b) {
+  return a > b ? a : b;
+}
+
+/// The nearest index within `length`.
+RECTIFIER_INLINE int clamped(int index, int length) {
+  return greatest(least(index, length - 1), 0);
 }
 
 /// base^exponent for a positive base, to about 1e-6, in three instructions.

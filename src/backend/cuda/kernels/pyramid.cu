@@ -224,6 +224,7 @@ Job pyramid_job(const Target& target, const Kind& operation, TensorId from, Tens
 }  // namespace
 
 Job job_for(const Target& target, const PyramidForward& operation) {
+  if (operation.pyramid.kind == model::PoolKind::average) return average_job(target, operation);
   const Shape& map = operation.pyramid.input;
   if (operation.pyramid.levels.empty()) {
     return transpose_job(target, operation, operation.input, operation.output, map.pixels(),
@@ -233,6 +234,7 @@ Job job_for(const Target& target, const PyramidForward& operation) {
 }
 
 Job job_for(const Target& target, const PyramidBackward& operation) {
+  if (operation.pyramid.kind == model::PoolKind::average) return average_job(target, operation);
   const Shape& map = operation.pyramid.input;
   if (operation.pyramid.levels.empty()) {
     return transpose_job(target, operation, operation.output_gradient, operation.input_gradient,

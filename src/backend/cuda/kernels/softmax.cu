@@ -1,30 +1,9 @@
 #include "backend/cuda/kernels/jobs.h"
 #include "backend/cuda/kernels/numbers.h"
+#include "backend/cuda/kernels/reduce.h"
 
 namespace rectifier::backend::cuda {
 namespace {
-
-/// Combines `value(thread)` of all threads, in a fixed order, and gives every thread the result.
-template <class Value, class Combine>
-RECTIFIER_INLINE auto reduce(const Block& block, const Value& value, const Combine& combine) {
-  constexpr int fan = 16;
-  static_assert(fan * fan == block_threads);
-  using Result = decltype(value(0));
-  auto* shared = static_cast<Result*>(block.shared);
-  const auto fold = [&](const Result* first, int stride) {
-    Result result = first[0];
-    for (int i = 1; i < fan; ++i) result = combine(result, first[i * stride]);
-    return result;
-  };
-  block.each([&](int thread) { shared[thread] = value(thread); });
-  block.share(fan, [&](int lane) { shared[block_threads + lane] = fold(shared + lane, fan); });
-  const Result result = fold(shared + block_threads, 1);
-  block.each([](int) {});  // all have read it before the memory is used again
-  return result;
-}
-
-template <class Result>
-constexpr size_t reduce_bytes = sizeof(Result) * (block_threads + 16);
 
 struct Score {
   float loss;
@@ -36,10 +15,12 @@ template <class T>
 struct SoftmaxKernel {
   struct Sum {
     float exponentials;
-    int ahead;  ///< of the label
+    float shortfall;  ///< the target's mean of the top logit less each
+    int ahead;        ///< of the label
   };
 
   int classes;
+  float smoothing;
   const Step* step;
   const Sample* samples;
   const float* logits;
@@ -53,6 +34,12 @@ struct SoftmaxKernel {
     const auto logit = [&](int i) { return logits[row + i] + (bias == nullptr ? 0 : bias[i]); };
     const int label = block.x < step->images ? samples[block.x].label : -1;
     const float own = label < 0 ? 0 : logit(label);
+    const float mixed = label < 0 || logit_gradient == nullptr ? 0 : samples[block.x].mixed_share;
+    const int mixed_label = mixed == 0 ? -1 : samples[block.x].mixed_label;
+    const auto target = [&](int i) {
+      const float share = (i == label ? 1 - mixed : 0) + (i == mixed_label ? mixed : 0);
+      return share * (1 - smoothing) + smoothing / static_cast<float>(classes);
+    };
 
     const auto thread_top = [&](int thread) {
       float top = -INFINITY;
@@ -65,24 +52,25 @@ struct SoftmaxKernel {
       Sum sum{};
       for (int i = thread; i < classes; i += block_threads) {
         sum.exponentials += expf(logit(i) - top);
+        if (target(i) > 0) sum.shortfall += target(i) * (top - logit(i));
         sum.ahead += logit(i) > own || (logit(i) == own && i < label) ? 1 : 0;
       }
       return sum;
     };
     const Sum sum = reduce(block, thread_sum, [](const Sum& a, const Sum& b) {
-      return Sum{a.exponentials + b.exponentials, a.ahead + b.ahead};
+      return Sum{a.exponentials + b.exponentials, a.shortfall + b.shortfall, a.ahead + b.ahead};
     });
 
     block.share(classes, [&](int i) {
       const float probability = expf(logit(i) - top) / sum.exponentials;
       if (probabilities != nullptr) probabilities[row + i] = probability;
       if (logit_gradient != nullptr) {
-        const float error = probability - (i == label ? 1.0F : 0.0F);
+        const float error = probability - target(i);
         store_one(logit_gradient + row + i,
                   label < 0 ? 0 : error / static_cast<float>(step->whole_size));
       }
       if (i > 0) return;
-      scores[block.x] = {logf(sum.exponentials) + (top - own), label < 0 ? -1 : sum.ahead};
+      scores[block.x] = {logf(sum.exponentials) + sum.shortfall, label < 0 ? -1 : sum.ahead};
     });
   }
 };
@@ -125,7 +113,7 @@ Job job_for(const Target& target, const Softmax& operation) {
     const auto enqueue = [=](const Queue& queue, const Frame& frame) {
       auto* scores = static_cast<Score*>(frame.scratch);
       launch(queue, {batch, 1, reduce_bytes<typename SoftmaxKernel<T>::Sum>},
-             SoftmaxKernel<T>{operation.classes, queue.step, queue.samples,
+             SoftmaxKernel<T>{operation.classes, operation.smoothing, queue.step, queue.samples,
                               frame.at<float>(operation.logits), frame.at<float>(operation.bias),
                               frame.at<float>(operation.probabilities),
                               frame.at<T>(operation.logit_gradient), scores});

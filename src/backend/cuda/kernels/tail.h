@@ -1,14 +1,12 @@
 #pragma once
 
-#include <algorithm>
+#include <string>
 
-#include "backend/cuda/kernels/activation.h"
+#include "backend/cuda/kernels/walk.h"
 
 // What the tail's forward and backward kernels share.
 namespace rectifier::backend::cuda {
 
-/// The channels that a thread takes in bf16: 16 bytes.
-constexpr int wide = 8;
 /// The LRN size that has a kernel with `wide` channels a thread, and its reach to either side.
 constexpr int wide_lrn_size = 5;
 constexpr int wide_lrn_reach = wide_lrn_size / 2;
@@ -47,9 +45,13 @@ struct TailSpec {
     return channel - lrn_group.divide(channel).remainder;
   }
 
-  /// The pixels of the input that an output's window covers along one side.
-  RECTIFIER_INLINE int window_length(int index, int side) const {
-    return least(pool.size, side - index * pool.stride);
+  /// Where an output's window starts along one side, which may be in the padding.
+  RECTIFIER_INLINE int window_start(int index) const { return index * pool.stride - pool.pad; }
+
+  /// What an average divides by.
+  RECTIFIER_INLINE float averaged_pixels(const Raster::Place& window) const {
+    return static_cast<float>(pooled_count(pool, window_start(window.row), input.height) *
+                              pooled_count(pool, window_start(window.column), input.width));
   }
 
   /// Multiplies N channels of one output pixel by their dropout mask.
@@ -159,62 +161,11 @@ RECTIFIER_INLINE Floats<N - 4> lrn_bases(const model::Lrn& lrn, Floats<N> activa
   return bases;
 }
 
-/// How a tail kernel's threads cover a map. A thread keeps its channels, and so their parameters
-/// and sums, while it walks over cells: small patches of pixels, numbered by `raster`.
-struct Walk {
-  Raster raster;
-  int cells;
-  int channels;
-  int per_thread;
-  Divisor lanes;  ///< the threads that lie side by side in a cell
-  int lines;      ///< the cells that a block takes at once
-
-  Walk(int images, int rows, int columns, int channel_count, int channels_per_thread)
-      : raster(rows, columns),
-        cells(images * rows * columns),
-        channels(channel_count),
-        per_thread(channels_per_thread),
-        lanes(lanes_for(channels / per_thread, cells)),
-        lines(block_threads / lanes.value()) {}
-
-  /// Few cells, as in a dense layer, are spread over more blocks by making each narrower.
-  static int lanes_for(int vectors, int cells) {
-    const int most = cells <= 1024 ? 8 : 64;
-    return divide_up(vectors, divide_up(vectors, most));
-  }
-
-  RECTIFIER_INLINE int width() const { return lanes.value() * per_thread; }
-
-  Grid grid(int most_blocks) const {
-    const int across = divide_up(channels, width());
-    return {std::min(divide_up(cells, lines), std::max(most_blocks / across, 1)), across};
-  }
-
-  struct Seat {
-    int line;
-    int channel;
-    bool taken;
-  };
-
-  RECTIFIER_INLINE Seat seat(const Block& block, int thread) const {
-    const auto [line, lane] = lanes.divide(thread);
-    const int channel = block.y * width() + lane * per_thread;
-    return {line, channel, line < lines && channel < channels};
-  }
-
-  template <class Visit>
-  RECTIFIER_INLINE void visit_cells(const Block& block, int line, const Visit& visit) const {
-    for (int cell = block.x * lines + line; cell < cells; cell += block.count_x * lines) {
-      visit(raster.place(cell));
-    }
-  }
-};
-
 /// Which kernel a tail gets. Each but the last takes `wide` channels of bf16 a thread.
 enum class TailKind : uint8_t { elementwise, max_2_2, max_3_3, max_3_2, lrn_max_3_2, pool, any };
 
 inline TailKind kind_of(const Tail& tail, ElementType type) {
-  if (type != ElementType::bf16 || tail.input.channels % wide != 0) return TailKind::any;
+  if (!is_wide(type, tail.input.channels)) return TailKind::any;
   if (tail.elementwise()) return TailKind::elementwise;
   const auto max_pools = [&](int size, int stride) {
     return tail.max_pools() && tail.pool->size == size && tail.pool->stride == stride &&

@@ -1,5 +1,5 @@
-#include "backend/cuda/kernels/channel_sums.h"
 #include "backend/cuda/kernels/jobs.h"
+#include "backend/cuda/kernels/max_windows.h"
 #include "backend/cuda/kernels/tail.h"
 
 // Each thread gathers the gradient of its own input pixels from the windows that cover them, so
@@ -14,7 +14,13 @@ struct Maps {
   const T* saved;
   const uint8_t* winners;
   const T* output_gradient;
+  const T* other_gradient;
   T* input_gradient;
+
+  template <int N>
+  RECTIFIER_INLINE Floats<N> incoming(int64_t offset) const {
+    return load<N>(output_gradient + offset) + load_or<N>(other_gradient, offset, 0);
+  }
 };
 
 /// Any tail. With more than one channel a thread, it must have no LRN.
@@ -56,16 +62,16 @@ class AnyCell {
     const int size = tail_.pool.size;
     const int stride = tail_.pool.stride;
     const auto first = [&](int index) { return index < size ? 0 : (index - size) / stride + 1; };
-    const int last_row = least(at.row / stride, tail_.output.height - 1);
-    const int last_column = least(at.column / stride, tail_.output.width - 1);
+    const int y = at.row + tail_.pool.pad;
+    const int x = at.column + tail_.pool.pad;
+    const int last_row = least(y / stride, tail_.output.height - 1);
+    const int last_column = least(x / stride, tail_.output.width - 1);
     Floats<N> sum = all<N>(0);
-    for (int row = first(at.row); row <= last_row; ++row) {
-      for (int column = first(at.column); column <= last_column; ++column) {
+    for (int row = first(y); row <= last_row; ++row) {
+      for (int column = first(x); column <= last_column; ++column) {
         const int64_t offset = offset_of(tail_.output, at.image, row, column) + channel;
-        const int place = (at.row - row * stride) * size + at.column - column * stride;
-        const Floats<N> part = through(offset, share({at.image, row, column}, channel, place));
-        RECTIFIER_UNROLL
-        for (int i = 0; i < N; ++i) sum[i] += part[i];
+        const int place = (y - row * stride) * size + x - column * stride;
+        sum = sum + through(offset, share({at.image, row, column}, channel, place));
       }
     }
     return sum;
@@ -75,13 +81,12 @@ class AnyCell {
   RECTIFIER_INLINE Floats<N> share(const Raster::Place& window, int channel, int place) const {
     const int64_t offset =
         offset_of(tail_.output, window.image, window.row, window.column) + channel;
-    Floats<N> gradient = load<N>(maps_.output_gradient + offset);
+    Floats<N> gradient = maps_.template incoming<N>(offset);
     tail_.drop(gradient, window, channel);
     if (tail_.averages) {
-      const int pixels = tail_.window_length(window.row, tail_.input.height) *
-                         tail_.window_length(window.column, tail_.input.width);
+      const float pixels = tail_.averaged_pixels(window);
       RECTIFIER_UNROLL
-      for (int i = 0; i < N; ++i) gradient[i] /= static_cast<float>(pixels);
+      for (int i = 0; i < N; ++i) gradient[i] /= pixels;
     } else if (maps_.winners != nullptr) {
       const auto winners = Packed<uint8_t, N>::read(maps_.winners + offset);
       RECTIFIER_UNROLL
@@ -120,62 +125,6 @@ class AnyCell {
   Activation<T, N> activation_;
 };
 
-/// The max-pooling windows that reach into a cell of Stride x Stride pixels: its own, and where
-/// windows overlap, those above and to the left. One that does not exist has a zero gradient.
-template <class Gradients, class Winners, int Size, int Stride>
-struct Windows {
-  static constexpr int side = Size > Stride ? 2 : 1;
-  Gradients gradients[side * side] = {};
-  Winners winners[side * side] = {};
-
-  /// Calls `read(window, offset of its pixel)` for those that exist.
-  template <class Read>
-  RECTIFIER_INLINE static void find(const Shape& output, const Raster::Place& cell,
-                                    const Read& read) {
-    RECTIFIER_UNROLL
-    for (int window = 0; window < side * side; ++window) {
-      const int row = cell.row - window / side;
-      const int column = cell.column - window % side;
-      if (row >= 0 && row < output.height && column >= 0 && column < output.width) {
-        read(window, offset_of(output, cell.image, row, column));
-      }
-    }
-  }
-
-  /// The gradient of the cell's pixel (y, x).
-  template <int N>
-  RECTIFIER_INLINE Floats<N> gather(int y, int x) const {
-    Floats<N> sum;
-    RECTIFIER_UNROLL
-    for (int window = 0; window < side * side; ++window) {
-      const int row = y + window / side * Stride;
-      const int column = x + window % side * Stride;
-      if (row >= Size || column >= Size) continue;
-      RECTIFIER_UNROLL
-      for (int i = 0; i < N; ++i) {
-        const bool won = winners[window][i] == row * Size + column;
-        if (window == 0) sum[i] = won ? gradients[window][i] : 0;
-        if (window > 0 && won) sum[i] += gradients[window][i];
-      }
-    }
-    return sum;
-  }
-};
-
-/// Calls `visit(y, x, offset)` for the pixels of a cell that lie in the map.
-template <int Side, class Visit>
-RECTIFIER_INLINE void visit_pixels(const Shape& input, const Raster::Place& cell,
-                                   const Visit& visit) {
-  RECTIFIER_UNROLL
-  for (int pixel = 0; pixel < Side * Side; ++pixel) {
-    const int row = cell.row * Side + pixel / Side;
-    const int column = cell.column * Side + pixel % Side;
-    if (row < input.height && column < input.width) {
-      visit(pixel / Side, pixel % Side, offset_of(input, cell.image, row, column));
-    }
-  }
-}
-
 /// Bias, a rectifier and max pooling. All arithmetic happens at the size of the pooled map.
 template <int Size, int Stride>
 class MaxPoolCell {
@@ -208,9 +157,10 @@ class MaxPoolCell {
                                            window == 0 ? sums : counted_elsewhere);
     }
     if (maps_.input_gradient == nullptr) return;
-    visit_pixels<Stride>(maps_.tail.input, cell, [&](int y, int x, int64_t offset) {
-      store(maps_.input_gradient + offset + channel_, windows.template gather<wide>(y, x));
-    });
+    visit_pixels<Stride>(
+        maps_.tail.input, maps_.tail.pool.pad, cell, [&](int y, int x, int64_t offset) {
+          store(maps_.input_gradient + offset + channel_, windows.template gather<wide>(y, x));
+        });
   }
 
   RECTIFIER_INLINE void finish(Sums<wide>& sums) const { activation_.rescale(sums); }
@@ -240,20 +190,21 @@ class LrnCell {
     using Covering = Windows<Gradients, Span<uint8_t, reach>, 3, 2>;
     Covering windows;
     Products products[side][side];
-    visit_pixels<side>(maps_.tail.input, cell, [&](int y, int x, int64_t offset) {
-      products[y][x] = {maps_.saved + offset, around_};
-    });
+    visit_pixels<side>(
+        maps_.tail.input, maps_.tail.pool.pad, cell,
+        [&](int y, int x, int64_t offset) { products[y][x] = {maps_.saved + offset, around_}; });
     Covering::find(maps_.tail.output, cell, [&](int window, int64_t offset) {
       windows.gradients[window] = {maps_.output_gradient + offset, around_};
       windows.winners[window] = {maps_.winners + offset, around_};
     });
-    visit_pixels<side>(maps_.tail.input, cell, [&](int y, int x, int64_t offset) {
-      const auto product = products[y][x].floats();
-      const Floats<wide> gradient = activation_.backward_from_input(
-          product, before_lrn(product, windows.template gather<Gradients::size>(y, x)), sums);
-      if (maps_.input_gradient == nullptr) return;
-      store(maps_.input_gradient + offset + around_.channel, gradient);
-    });
+    visit_pixels<side>(
+        maps_.tail.input, maps_.tail.pool.pad, cell, [&](int y, int x, int64_t offset) {
+          const auto product = products[y][x].floats();
+          const Floats<wide> gradient = activation_.backward_from_input(
+              product, before_lrn(product, windows.template gather<Gradients::size>(y, x)), sums);
+          if (maps_.input_gradient == nullptr) return;
+          store(maps_.input_gradient + offset + around_.channel, gradient);
+        });
   }
 
   RECTIFIER_INLINE void finish(Sums<wide>& /*sums*/) const {}
@@ -303,8 +254,8 @@ class ElementwiseCell {
 
   RECTIFIER_INLINE void run(const Raster::Place& at, Sums<wide>& sums) const {
     const int64_t offset = offset_of(maps_.tail.input, at.image, at.row, at.column) + channel_;
-    Floats<wide> gradient = load<wide>(maps_.output_gradient + offset);
-    const auto saved = maps_.saved == nullptr ? all<wide>(1) : load<wide>(maps_.saved + offset);
+    Floats<wide> gradient = maps_.incoming<wide>(offset);
+    const auto saved = load_or<wide>(maps_.saved, offset, 1);
     maps_.tail.drop(gradient, at, channel_);
     gradient = maps_.kept == Saved::output ? activation_.backward_from_output(saved, gradient, sums)
                                            : activation_.backward_from_input(saved, gradient, sums);
@@ -330,19 +281,12 @@ struct TailBackwardKernel {
   PartialSums partial;
 
   RECTIFIER_INLINE void operator()(const Block& block) const {
-    auto* shared = static_cast<float*>(block.shared);
-    const int first = block.y * walk.width();
-    block.each([&](int thread) {
-      const Walk::Seat seat = walk.seat(block, thread);
-      if (!seat.taken) return;
+    walk.sum_channels(block, partial, [&](const Walk::Seat& seat) {
       const Cell cell(maps, seat.channel);
       Sums<Cell::channels> sums;
-      walk.visit_cells(block, seat.line, [&](const Raster::Place& at) { cell.run(at, sums); });
+      walk.visit_cells(block, seat, [&](const Raster::Place& at) { cell.run(at, sums); });
       cell.finish(sums);
-      PartialSums::deposit(sums, shared, walk.width(), seat.line, seat.channel - first);
-    });
-    block.share(2 * walk.width(), [&](int entry) {
-      partial.collect(shared, walk.width(), walk.lines, entry, block.x, first, walk.channels);
+      return sums;
     });
   }
 };
@@ -350,22 +294,20 @@ struct TailBackwardKernel {
 template <class Cell>
 Job job_with(const Target& target, const TailBackward& operation, TailKind kind) {
   using T = typename Cell::Element;
-  const Shape& input = operation.tail.input;
-  const Walk walk(target.program.batch, divide_up(input.height, Cell::side),
-                  divide_up(input.width, Cell::side), input.channels, Cell::channels);
-  Grid grid = walk.grid(target.processors * Cell::resident * 2);
-  grid.shared_bytes = sizeof(Sums<Cell::channels>) * block_threads;
+  const Walk walk(Runs(target.program.batch), cells_of(operation.tail, Cell::side), Cell::channels);
+  const Grid grid = walk.summing_grid(target.processors * Cell::resident * 2);
   const auto rows = static_cast<int>(grid.x);
   const auto enqueue = [=](const Queue& queue, const Frame& frame) {
     const Maps<T> maps{
         TailSpec(operation.tail, queue, frame), operation.tail.saved,
         frame.at<T>(operation.saved),           frame.at<uint8_t>(operation.winners),
-        frame.at<T>(operation.output_gradient), frame.at<T>(operation.input_gradient)};
+        frame.at<T>(operation.output_gradient), frame.at<T>(operation.other_gradient),
+        frame.at<T>(operation.input_gradient)};
     const PartialSums partial{static_cast<float*>(frame.scratch), rows, walk.channels};
     launch(queue, grid, TailBackwardKernel<Cell>{maps, walk, partial});
     finish_sums(queue, partial, operation, frame);
   };
-  return {name_of(kind), enqueue, PartialSums::bytes(rows, input.channels)};
+  return {name_of(kind), enqueue, PartialSums::bytes(rows, walk.channels)};
 }
 
 }  // namespace

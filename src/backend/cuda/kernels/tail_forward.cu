@@ -1,4 +1,5 @@
 #include "backend/cuda/kernels/jobs.h"
+#include "backend/cuda/kernels/norm.h"
 #include "backend/cuda/kernels/tail.h"
 
 namespace rectifier::backend::cuda {
@@ -9,6 +10,12 @@ template <int N>
 struct Maxima {
   Floats<N> values = all<N>(-INFINITY);
   int places[N] = {};
+
+  Maxima() = default;
+  RECTIFIER_INLINE Maxima(const Floats<N>& first, int place) : values(first) {
+    RECTIFIER_UNROLL
+    for (int i = 0; i < N; ++i) places[i] = place;
+  }
 
   RECTIFIER_INLINE void offer(int i, float value, int place) {
     if (value > values[i]) places[i] = place;
@@ -34,6 +41,14 @@ struct Maxima {
   }
 };
 
+/// What a Stages type is made from.
+struct StagesSpec {
+  const TailSpec& tail;
+  const NormSpec& norm;
+  int group;
+  int channel;
+};
+
 // A Stages type computes what comes before pooling, for one thread's channels of any pixel. It
 // reads first and computes later, so that a thread can have a whole row of loads in flight.
 
@@ -44,8 +59,8 @@ struct Activated {
   int channel;
   Activation<T, N, curves> activation;
 
-  RECTIFIER_INLINE Activated(const TailSpec& tail, int first)
-      : channel(first), activation(tail.activation, first) {}
+  RECTIFIER_INLINE explicit Activated(const StagesSpec& spec)
+      : channel(spec.channel), activation(spec.tail.activation, channel) {}
   RECTIFIER_INLINE Packed<T, N> read(const T* pixel) const {
     return Packed<T, N>::read(pixel + channel);
   }
@@ -54,8 +69,28 @@ struct Activated {
   }
 };
 
+/// A batch norm before the tail's stages.
+struct BatchNormalised {
+  using Element = Bf16;
+  static constexpr int channels = wide;
+  int channel;
+  Normaliser<wide> normaliser;
+  Activation<Bf16, wide, Curves::fixed_slope> activation;
+
+  RECTIFIER_INLINE explicit BatchNormalised(const StagesSpec& spec)
+      : channel(spec.channel),
+        normaliser(spec.norm, spec.group, channel),
+        activation(spec.tail.activation.unbiased(), channel) {}
+  RECTIFIER_INLINE Packed<Bf16, wide> read(const Bf16* pixel) const {
+    return Packed<Bf16, wide>::read(pixel + channel);
+  }
+  RECTIFIER_INLINE Floats<wide> compute(const Packed<Bf16, wide>& product) const {
+    return activation.forward(normaliser(product.floats()));
+  }
+};
+
 template <Curves curves>
-struct WideNormalised {
+struct WideLrn {
   using Element = Bf16;
   using Products = Span<Bf16, wide_lrn_reach>;
   static constexpr int channels = wide;
@@ -63,10 +98,10 @@ struct WideNormalised {
   Neighbourhood around;
   Activation<Bf16, Products::size, curves> activation;
 
-  RECTIFIER_INLINE WideNormalised(const TailSpec& spec, int first)
-      : tail(spec),
-        around(spec, first),
-        activation(spec.activation, first - wide_lrn_reach, around.begin, around.end) {}
+  RECTIFIER_INLINE explicit WideLrn(const StagesSpec& spec)
+      : tail(spec.tail),
+        around(tail, spec.channel),
+        activation(tail.activation, spec.channel - wide_lrn_reach, around.begin, around.end) {}
 
   RECTIFIER_INLINE Products read(const Bf16* pixel) const { return {pixel, around}; }
 
@@ -88,7 +123,8 @@ struct AnyStages {
   const TailSpec& tail;
   int channel;
 
-  RECTIFIER_INLINE AnyStages(const TailSpec& spec, int first) : tail(spec), channel(first) {}
+  RECTIFIER_INLINE explicit AnyStages(const StagesSpec& spec)
+      : tail(spec.tail), channel(spec.channel) {}
   RECTIFIER_INLINE const T* read(const T* pixel) const { return pixel; }
   RECTIFIER_INLINE Floats<1> compute(const T* pixel) const {
     const PlainLrn<T> lrn{tail, pixel};
@@ -97,33 +133,29 @@ struct AnyStages {
   }
 };
 
-/// Size and Stride are those of a max pool, 1 without pooling, or 0 for any pool at all.
+/// Size and Stride are those of a max pool, or 0 for any pool or none.
 template <class Stages, int Size, int Stride>
 struct TailForwardKernel {
   using T = typename Stages::Element;
   static constexpr int n = Stages::channels;
-  static constexpr int resident = Size == 3 ? 2 : 3;
+  static constexpr bool normalises = std::is_same_v<Stages, BatchNormalised>;
+  static constexpr int resident = Size == 3 || normalises ? 2 : 3;
   /// A cell is a column of outputs. Where windows overlap, it computes their shared rows once.
   static constexpr int cell_height = Size > Stride ? 3 : 1;
 
   TailSpec tail;
+  NormSpec norm;
   Walk walk;
   const T* input;
   T* output;
   uint8_t* winners;
 
   RECTIFIER_INLINE void operator()(const Block& block) const {
-    block.each([&](int thread) {
-      const Walk::Seat seat = walk.seat(block, thread);
-      if (!seat.taken) return;
-      const Stages stages(tail, seat.channel);
-      walk.visit_cells(block, seat.line, [&](const Raster::Place& cell) {
+    walk.each_seat(block, [&](const Walk::Seat& seat) {
+      const Stages stages({tail, norm, block.z, seat.channel});
+      walk.visit_cells(block, seat, [&](const Raster::Place& cell) {
         if constexpr (Size == 0) {
           any_window(stages, cell, seat.channel);
-        } else if constexpr (Size == 1) {
-          Floats<n> values = stages.compute(stages.read(pixel(cell.image, cell.row, cell.column)));
-          tail.drop(values, cell, seat.channel);
-          store(output + output_offset(cell, seat.channel), values);
         } else {
           max_windows(stages, cell, seat.channel);
         }
@@ -140,35 +172,39 @@ struct TailForwardKernel {
   }
 
   RECTIFIER_INLINE void write(const Maxima<n>& window, const Raster::Place& at, int channel) const {
-    store(output + output_offset(at, channel), window.values);
+    const bool kept = !normalises || at.image < images_kept(norm, walk, tail.step);
+    (kept ? pack<T>(window.values) : Packed<T, n>{}).write(output + output_offset(at, channel));
     if (winners != nullptr) window.write_places(winners + output_offset(at, channel));
   }
 
   RECTIFIER_INLINE void any_window(const Stages& stages, const Raster::Place& at,
                                    int channel) const {
-    const int rows = tail.window_length(at.row, tail.input.height);
-    const int columns = tail.window_length(at.column, tail.input.width);
-    Maxima<n> window;
-    Floats<n> mean = all<n>(0);
-    for (int y = 0; y < rows; ++y) {
-      for (int x = 0; x < columns; ++x) {
-        const Floats<n> values = stages.compute(stages.read(
-            pixel(at.image, at.row * tail.pool.stride + y, at.column * tail.pool.stride + x)));
-        window.offer(values, y * tail.pool.size + x);
-        RECTIFIER_UNROLL
-        for (int i = 0; i < n; ++i) mean[i] += values[i];
+    const int size = tail.pool.size;
+    const int top = tail.window_start(at.row);
+    const int left = tail.window_start(at.column);
+    const int first_y = greatest(-top, 0);
+    const int first_x = greatest(-left, 0);
+    Maxima<n> window(all<n>(-INFINITY), first_y * size + first_x);
+    Floats<n> sum = all<n>(0);
+    for (int y = first_y; y < least(size, tail.input.height - top); ++y) {
+      for (int x = first_x; x < least(size, tail.input.width - left); ++x) {
+        const Floats<n> values = stages.compute(stages.read(pixel(at.image, top + y, left + x)));
+        window.offer(values, y * size + x);
+        sum = sum + values;
       }
     }
     if (tail.averages) {
+      const float pixels = tail.averaged_pixels(at);
       RECTIFIER_UNROLL
-      for (int i = 0; i < n; ++i) window.values[i] = mean[i] / static_cast<float>(rows * columns);
+      for (int i = 0; i < n; ++i) window.values[i] = sum[i] / pixels;
     }
     tail.drop(window.values, at, channel);
     write(window, at, channel);
   }
 
-  /// The maxima along `Rows` rows of a window. Beyond the map's edge it reads the last pixel again,
-  /// which cannot win, since the first of equal values does.
+  /// The maxima along `Rows` rows of a window. Outside the map it reads the nearest pixel. The
+  /// first of equal values wins, so a copy before the map stands for that pixel, and one after it
+  /// loses.
   template <int Rows>
   RECTIFIER_INLINE void row_maxima(const Stages& stages, int image, int top, int left,
                                    Maxima<n> (&rows)[Rows]) const {
@@ -176,12 +212,12 @@ struct TailForwardKernel {
     RECTIFIER_UNROLL
     for (int i = 0; i < Rows * Size; ++i) {
       products[i / Size][i % Size] =
-          stages.read(pixel(image, least(top + i / Size, tail.input.height - 1),
-                            least(left + i % Size, tail.input.width - 1)));
+          stages.read(pixel(image, clamped(top + i / Size, tail.input.height),
+                            clamped(left + i % Size, tail.input.width)));
     }
     RECTIFIER_UNROLL
     for (int y = 0; y < Rows; ++y) {
-      rows[y] = {stages.compute(products[y][0])};
+      rows[y] = {stages.compute(products[y][0]), greatest(-left, 0)};
       RECTIFIER_UNROLL
       for (int x = 1; x < Size; ++x) rows[y].offer(stages.compute(products[y][x]), x);
     }
@@ -191,13 +227,17 @@ struct TailForwardKernel {
     constexpr int shared = Size - Stride;
     at.row *= cell_height;
     const int end = least(at.row + cell_height, tail.output.height);
-    const int left = at.column * Stride;
+    const int left = at.column * Stride - tail.pool.pad;
     Maxima<n> carried[1];
-    if constexpr (shared > 0) row_maxima(stages, at.image, at.row * Stride, left, carried);
+    if constexpr (shared > 0)
+      row_maxima(stages, at.image, at.row * Stride - tail.pool.pad, left, carried);
     do {
       Maxima<n> rows[Stride];
-      row_maxima(stages, at.image, at.row * Stride + shared, left, rows);
+      const int top = at.row * Stride - tail.pool.pad;
+      row_maxima(stages, at.image, top + shared, left, rows);
       Maxima<n> window = shared > 0 ? carried[0] : rows[0];
+      RECTIFIER_UNROLL
+      for (int i = 0; i < n; ++i) window.places[i] += greatest(-top, 0) * Size;
       RECTIFIER_UNROLL
       for (int y = 1; y < Size; ++y) window.offer(rows[y - shared], y * Size);
       write(window, at, channel);
@@ -207,47 +247,63 @@ struct TailForwardKernel {
 };
 
 template <class Stages, int Size, int Stride>
-Job job_with(const Target& target, const TailForward& operation, TailKind kind) {
+Job job_with(const Target& target, const TailForward& operation, const Norm& norm, TailKind kind) {
   using Body = TailForwardKernel<Stages, Size, Stride>;
   using T = typename Body::T;
   const Shape& output = operation.tail.output;
-  const Walk walk(target.program.batch, divide_up(output.height, Body::cell_height), output.width,
-                  output.channels, Body::n);
+  const Shape cells{divide_up(output.height, Body::cell_height), output.width, output.channels};
+  const Walk walk(Runs(target.program.batch, norm.group), cells, Body::n);
   const Grid grid = walk.grid(target.processors * Body::resident * 4);
   return {name_of(kind), [=](const Queue& queue, const Frame& frame) {
-            launch(queue, grid,
-                   Body{TailSpec(operation.tail, queue, frame), walk, frame.at<T>(operation.input),
-                        frame.at<T>(operation.output), frame.at<uint8_t>(operation.winners)});
+            launch(
+                queue, grid,
+                Body{TailSpec(operation.tail, queue, frame),
+                     NormSpec(norm, operation.tail.bias, frame), walk, frame.at<T>(operation.input),
+                     frame.at<T>(operation.output), frame.at<uint8_t>(operation.winners)});
           }};
 }
 
 }  // namespace
 
+Job norm_job(const Target& target, std::span<const Operation> operations) {
+  const auto& [norm, input, output] = std::get<NormForward>(operations.front());
+  const TailForward* next = tail_after_norm(target.program, operations);
+  TailForward both =
+      next != nullptr ? *next : TailForward{.tail = {norm.shape, norm.shape}, .output = output};
+  both.input = input;
+  const TailKind kind = kind_of(both.tail, target.program.type(input));
+  Job job = both.tail.elementwise()     ? elementwise_job(target, both, norm)
+            : kind == TailKind::max_2_2 ? job_with<BatchNormalised, 2, 2>(target, both, norm, kind)
+                                        : job_with<BatchNormalised, 3, 2>(target, both, norm, kind);
+  job.name = next != nullptr ? "norm and " + job.name : "norm";
+  job.operation_count = next != nullptr ? 2 : 1;
+  return job;
+}
+
 Job job_for(const Target& target, const TailForward& operation) {
+  if (operation.tail.elementwise()) return elementwise_job(target, operation, {});
   using AnyCurve = Activated<Bf16, wide, Curves::any>;
   using Rectified = Activated<Bf16, wide, Curves::rectifiers>;
   const ElementType type = target.program.type(operation.input);
   const TailKind kind = kind_of(operation.tail, type);
   switch (kind) {
-    case TailKind::elementwise:
-      return job_with<AnyCurve, 1, 1>(target, operation, kind);
     case TailKind::max_2_2:
-      return job_with<Rectified, 2, 2>(target, operation, kind);
+      return job_with<Rectified, 2, 2>(target, operation, {}, kind);
     case TailKind::max_3_3:
-      return job_with<Rectified, 3, 3>(target, operation, kind);
+      return job_with<Rectified, 3, 3>(target, operation, {}, kind);
     case TailKind::max_3_2:
-      return job_with<Rectified, 3, 2>(target, operation, kind);
+      return job_with<Rectified, 3, 2>(target, operation, {}, kind);
     case TailKind::lrn_max_3_2:
       return operation.tail.slopes == no_tensor
-                 ? job_with<WideNormalised<Curves::fixed_slope>, 3, 2>(target, operation, kind)
-                 : job_with<WideNormalised<Curves::rectifiers>, 3, 2>(target, operation, kind);
+                 ? job_with<WideLrn<Curves::fixed_slope>, 3, 2>(target, operation, {}, kind)
+                 : job_with<WideLrn<Curves::rectifiers>, 3, 2>(target, operation, {}, kind);
     case TailKind::pool:
-      return job_with<AnyCurve, 0, 0>(target, operation, kind);
-    case TailKind::any:
+      return job_with<AnyCurve, 0, 0>(target, operation, {}, kind);
+    default:
       break;
   }
   return with_element(
-      type, [&]<class T>(T) { return job_with<AnyStages<T>, 0, 0>(target, operation, kind); });
+      type, [&]<class T>(T) { return job_with<AnyStages<T>, 0, 0>(target, operation, {}, kind); });
 }
 
 }  // namespace rectifier::backend::cuda

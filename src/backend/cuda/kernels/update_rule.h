@@ -4,11 +4,13 @@
 
 namespace rectifier::backend::cuda {
 
-/// An Update with its addresses, for any kernel that holds the gradient in registers.
+/// An Update by Rule::momentum or Rule::nesterov with its addresses, for any kernel that holds the
+/// gradient in registers.
 struct UpdateRule {
   float momentum = 0;
   float decay = 0;
   float rate_factor = 0;
+  Rule rule = Rule::momentum;
   float* velocity = nullptr;
   float* weights = nullptr;
   Bf16* copy = nullptr;
@@ -18,9 +20,14 @@ struct UpdateRule {
       : momentum(update.momentum),
         decay(update.decay),
         rate_factor(update.rate_factor),
+        rule(update.rule),
         velocity(frame.at<float>(update.velocity)),
         weights(frame.at<float>(update.weights)),
         copy(frame.at<Bf16>(update.copy)) {}
+
+  RECTIFIER_INLINE static bool covers(Rule kind) {
+    return kind == Rule::momentum || kind == Rule::nesterov;
+  }
 
   template <int N>
   struct State {
@@ -40,13 +47,23 @@ struct UpdateRule {
     const float rate = step_rate * rate_factor;
     RECTIFIER_UNROLL
     for (int i = 0; i < N; ++i) {
-      state.velocity[i] =
-          momentum * state.velocity[i] - rate * (decay * state.weights[i] + gradient[i]);
-      state.weights[i] += state.velocity[i];
+      const float pull = decay * state.weights[i] + gradient[i];
+      if (rule == Rule::nesterov) {
+        state.velocity[i] = momentum * state.velocity[i] + pull;
+        state.weights[i] -= rate * (pull + momentum * state.velocity[i]);
+      } else {
+        state.velocity[i] = momentum * state.velocity[i] - rate * pull;
+        state.weights[i] += state.velocity[i];
+      }
     }
     store(velocity + index, state.velocity);
-    store(weights + index, state.weights);
-    if (copy != nullptr) store(copy + index, state.weights);
+    write_weights(index, state.weights);
+  }
+
+  template <int N>
+  RECTIFIER_INLINE void write_weights(int64_t index, const Floats<N>& values) const {
+    store(weights + index, values);
+    if (copy != nullptr) store(copy + index, values);
   }
 };
 
