@@ -35,8 +35,8 @@ def run_part(host: Host, name: str, part: Part) -> list[Row]:
     return rows
 
 
-def run_parts(host: Host, names: list[str]) -> list[Row]:
-    rivals = timings.start_rivals(host) if "steps" in names else []
+def run_parts(host: Host, names: list[str], networks: list[str] | None) -> list[Row]:
+    rivals = timings.start_rivals(host, networks) if "steps" in names else {}
     shared = [name for name in CHECKS if name in names]
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda name: run_part(host, name, CHECKS[name]), shared))
@@ -62,6 +62,12 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--kit", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--photos", type=Path, help="class folders of JPEGs (default: the kit's)")
+    parser.add_argument(
+        "--network",
+        action="append",
+        choices=sorted({step.network for step in timings.STEPS}),
+        help="time only this network's steps; repeat it for several",
+    )
     parser.add_argument("--logs", type=Path, help="a folder to keep every command's output in")
     options = parser.parse_args()
     for name in options.parts:
@@ -76,7 +82,7 @@ def main() -> int:
         devices = host.ours("devices", "devices").finish()
         print(devices, flush=True)
         host.ours("gpu", "inspect", "prelu-tiny", "--plan", "--device", "cuda").finish()
-        rows = run_parts(host, options.parts or list(PARTS))
+        rows = run_parts(host, options.parts or list(PARTS), options.network)
     except PartError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

@@ -7,6 +7,7 @@ import argparse
 import json
 import sys
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -55,8 +56,13 @@ class BandedLrn(torch_networks.Lrn):
         return (pixels * root * root.sqrt()).to(pixels.dtype).permute(0, 3, 1, 2)
 
 
-def build(name: str) -> nn.Sequential:
+def build(name: str) -> nn.Module:
     """The network, with its layers in the forms that are fastest on a GPU."""
+    if name.startswith("resnet"):
+        from torchvision import models
+
+        residual: nn.Module = models.get_model(name, num_classes=CLASSES)
+        return residual
     network = torch_networks.build(name, SIZE, classes=CLASSES)
     channels = 0
     for key, layer in list(network.named_children()):
@@ -70,7 +76,7 @@ def build(name: str) -> nn.Sequential:
 
 
 def compiled(loss: Callable[[], Tensor], waits: bool) -> Callable[[], Tensor]:
-    """With `waits`, it compiles both passes and then waits for a line before it uses the GPU."""
+    """With `waits`, it compiles all passes and then waits for a line before it uses the GPU."""
     from torch._inductor.compile_fx import compile_fx
 
     torch._functorch.config.force_non_lazy_backward_lowering = True
@@ -90,29 +96,19 @@ def compiled(loss: Callable[[], Tensor], waits: bool) -> Callable[[], Tensor]:
     return result
 
 
-class Trainer:
+class Work(ABC):
     """A step reads `images` and `labels`, which stay where they are."""
 
     def __init__(self, options: argparse.Namespace) -> None:
         torch.backends.cudnn.benchmark = True
         with torch.device("cuda"):
-            network = build(options.network)
+            self.network = build(options.network).to(memory_format=torch.channels_last)
             images = torch.randn(options.batch, 3, SIZE, SIZE, dtype=torch.bfloat16)
             self.labels = torch.randint(CLASSES, (options.batch,))
-        network = network.to(memory_format=torch.channels_last)
         self.images = images.contiguous(memory_format=torch.channels_last)
-        self.optimiser = torch_networks.optimiser(network, rate=1e-4)
 
-        def loss() -> Tensor:
-            with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
-                return nn.functional.cross_entropy(network(self.images), self.labels)
-
-        self.loss = compiled(loss, options.wait)
-
-    def step(self) -> None:
-        self.optimiser.zero_grad()
-        self.loss().backward()
-        self.optimiser.step()
+    @abstractmethod
+    def step(self) -> None: ...
 
     def capture(self) -> Callable[[], None]:
         """The peak memory starts anew here, so that cuDNN's trials do not count."""
@@ -122,7 +118,7 @@ class Trainer:
             for _ in range(3):
                 self.step()
         torch.cuda.synchronize()
-        self.optimiser.zero_grad()
+        self.network.zero_grad()
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
         self.graph = torch.cuda.CUDAGraph()
@@ -130,6 +126,39 @@ class Trainer:
             self.step()
         replay: Callable[[], None] = self.graph.replay
         return replay
+
+
+class Trainer(Work):
+    def __init__(self, options: argparse.Namespace) -> None:
+        super().__init__(options)
+        self.optimiser = torch_networks.optimiser(self.network, rate=1e-4)
+
+        def loss() -> Tensor:
+            with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
+                return nn.functional.cross_entropy(self.network(self.images), self.labels)
+
+        self.loss = compiled(loss, options.wait)
+
+    def step(self) -> None:
+        self.optimiser.zero_grad()
+        self.loss().backward()
+        self.optimiser.step()
+
+
+class Predictor(Work):
+    """Batch norm is folded into the convolutions, and the weights are kept in bf16."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        from torch.fx.experimental.optimization import fuse
+
+        super().__init__(options)
+        self.network = fuse(self.network.eval(), inplace=True).requires_grad_(False)
+        self.network.bfloat16().to(memory_format=torch.channels_last)
+        self.predict = compiled(lambda: self.network(self.images).float().softmax(1), options.wait)
+
+    def step(self) -> None:
+        with torch.no_grad():
+            self.predict()
 
 
 def seconds_for(step: Callable[[], None], count: int) -> float:
@@ -147,7 +176,8 @@ def first_step(options: argparse.Namespace) -> None:
 
 
 def steps(options: argparse.Namespace) -> None:
-    step = Trainer(options).capture()
+    work = Trainer(options) if options.mode == "train" else Predictor(options)
+    step = work.capture()
     spent = latest = 0.0
     while spent < WARM_UP_SECONDS:
         latest = seconds_for(step, 1)
@@ -198,6 +228,7 @@ def main() -> None:
     parser.add_argument("job", choices=jobs)
     parser.add_argument("network")
     parser.add_argument("--batch", type=int, default=128)
+    parser.add_argument("--mode", choices=("train", "infer"), default="train")
     parser.add_argument("--wait", action="store_true", help="once compiled, wait for a line")
     parser.add_argument("--seconds", type=float, default=2)
     parser.add_argument("--data", type=Path)

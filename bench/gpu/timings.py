@@ -6,18 +6,36 @@ import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from bench.gpu.host import Host, PartError, Process, Row, read_metrics
 
-# Network, batch, and the least ratio that is asked for.
+
+class Step(NamedTuple):
+    network: str
+    batch: int
+    least: float  # the ratio that is asked for
+    mode: str = "train"
+
+    def __str__(self) -> str:
+        return f"{self.network}-{self.mode}-{self.batch}"
+
+    def arguments(self) -> tuple[object, ...]:
+        return (self.network, "--batch", self.batch, "--mode", self.mode)
+
+
 STEPS = (
-    ("alexnet", 128, 1.5),
-    ("alexnet", 1024, 1.5),
-    ("prelu-small", 128, 1.5),
-    ("prelu-small", 1024, 1.5),
-    ("prelu-a", 128, 1.2),
-    ("prelu-c", 128, 1.2),
-    ("vgg19", 128, 1.2),
+    Step("alexnet", 128, 1.5),
+    Step("alexnet", 1024, 1.5),
+    Step("prelu-small", 128, 1.5),
+    Step("prelu-small", 1024, 1.5),
+    Step("prelu-a", 128, 1.2),
+    Step("prelu-c", 128, 1.2),
+    Step("vgg19", 128, 1.2),
+    Step("resnet18", 128, 1.7),
+    Step("resnet50", 128, 1.1),
+    Step("resnet18", 128, 1.7, "infer"),
+    Step("resnet50", 128, 1.1, "infer"),
 )
 STEP_SECONDS = 2
 LONGER = 3.5  # how many more steps we run than the rival
@@ -40,35 +58,37 @@ def memory_row(work: str, ours: float, rival: float, most: float | None = None) 
     return row
 
 
-def start_rivals(host: Host) -> list[Process]:
+def start_rivals(host: Host, networks: list[str] | None) -> dict[Step, Process]:
     """They compile side by side, and then wait for their turn on the GPU."""
-    return [
-        host.rival(
-            f"torch-{network}-{batch}",
-            *("steps", network, "--batch", batch, "--seconds", STEP_SECONDS, "--wait"),
+    return {
+        step: host.rival(
+            f"torch-{step}", "steps", *step.arguments(), "--seconds", STEP_SECONDS, "--wait"
         )
-        for network, batch, _ in STEPS
-    ]
+        for step in STEPS
+        if networks is None or step.network in networks
+    }
 
 
-def steps(host: Host, rivals: list[Process]) -> Iterator[Row]:
-    """Training steps on ready-made input, and the device memory that they take."""
-    for process in rivals:
+def steps(host: Host, rivals: dict[Step, Process]) -> Iterator[Row]:
+    """Steps on ready-made input, and the device memory that training takes."""
+    for process in rivals.values():
         process.wait_for_output()
-    for (network, batch, least), process in zip(STEPS, rivals, strict=True):
-        work = f"{network}, batch {batch}"
+    for step, process in rivals.items():
+        work = f"{step.network}, {step.mode}, batch {step.batch}"
         try:
             rival = process.result()
             # At least as long a run as the rival's, since the GPU's clock falls as it warms.
-            count = round(LONGER * STEP_SECONDS * rival["images_per_second"] / batch)
-            arguments = ("--batch", batch, "--steps", count, "--device", "cuda", "--json")
-            ours = host.ours(f"bench-{network}-{batch}", "bench", network, *arguments).result()
+            count = round(LONGER * STEP_SECONDS * rival["images_per_second"] / step.batch)
+            arguments = (*step.arguments(), "--steps", count, "--device", "cuda", "--json")
+            ours = host.ours(f"bench-{step}", "bench", *arguments).result()
         except PartError as error:
             yield Row(work, str(error), passed=False)
             continue
         yield speed_row(
-            f"{work}: images/s", ours["images_per_second"], rival["images_per_second"], least
+            f"{work}: images/s", ours["images_per_second"], rival["images_per_second"], step.least
         )
+        if step.mode != "train":
+            continue
         held = ours["peak_memory_mb"]
         yield memory_row(f"{work}: MB held", held, rival["reserved_mb"])
         live = rival["peak_memory_mb"]
