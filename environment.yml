@@ -23,4 +23,7 @@ dependencies:
   - tomlplusplus=3.3
   - nlohmann_json=3.12
   - fmt=12.2
+  - libprotobuf=6.33
+  - libcurl=8
+  - openssl=3
   - gtest=1.18

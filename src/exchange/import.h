@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "model/model_file.h"
+#include "model/network.h"
 #include "rectifier/observer.h"
 
 // Trained networks from anywhere, as models.
@@ -22,11 +23,17 @@ class HubUnreachable : public InputError {
   using InputError::InputError;
 };
 
+/// What a file does not say, or says otherwise than is wanted.
+struct Hints {
+  std::optional<std::string> network;  ///< a preset or a TOML file, for safetensors
+  std::optional<model::Size> size;     ///< of the input, where the file leaves it open
+  /// What an ONNX graph takes: "torchvision", "unit", "signed", "bytes" or "caffe".
+  std::optional<std::string> pixels;
+};
+
 /// `source` is one of our model files or run folders, an ONNX file, safetensors with torchvision's
-/// or timm's names, a folder with the hub's files, or "hf:owner/name[@revision]". Those names tell
-/// the network; `network`, a preset or a TOML file, gives it for safetensors whose names do not.
+/// or timm's names, a folder with the hub's files, or "hf:owner/name[@revision]".
 /// The observer hears what is downloaded and how far that has come, and can stop it.
-model::Model import_model(const std::string& source, Observer& observer,
-                          const std::optional<std::string>& network = std::nullopt);
+model::Model import_model(const std::string& source, Observer& observer, const Hints& hints = {});
 
 }  // namespace rectifier::exchange

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-// Only this folder's sources include this.
+// Only sources include this, since it is slow to compile.
 namespace rectifier::model {
 
 using Json = nlohmann::json;

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "model/json.h"
 #include "model/network.h"
+#include "model/preprocessing_names.h"
 
 namespace rectifier::model {
 namespace {
@@ -24,11 +25,6 @@ constexpr std::array<std::pair<SlotValues Model::*, std::string_view>, 3> slots{
     {{&Model::velocities, ".velocity"},
      {&Model::squares, ".squares"},
      {&Model::averages, ".average"}}};
-
-/// In the order of Fit.
-constexpr std::array<std::string_view, 3> fit_names{"crop", "pad", "stretch"};
-/// In the order of Filter.
-constexpr std::array<std::string_view, 2> filter_names{"bilinear", "bicubic"};
 
 TensorShape shape_of(const Parameter& parameter, std::string_view suffix) {
   return {fmt::format("{}{}", parameter.name, suffix), parameter.dimensions};
@@ -72,8 +68,8 @@ Metadata metadata_of(const Model& model) {
   metadata[classes_key] = dump_json(model.classes);
   metadata[preprocessing_key] =
       dump_json({{"frame", {preprocessing.frame_height, preprocessing.frame_width}},
-                 {"fit", fit_names[static_cast<size_t>(preprocessing.fit)]},
-                 {"filter", filter_names[static_cast<size_t>(preprocessing.filter)]},
+                 {"fit", name_of(preprocessing.fit)},
+                 {"filter", name_of(preprocessing.filter)},
                  {"mean_size", {normalisation.mean_height, normalisation.mean_width}},
                  {"scale", normalisation.scale}});
   return metadata;
@@ -96,13 +92,6 @@ void check_version(const Metadata& metadata, const std::string& path) {
   }
 }
 
-template <class Choice>
-Choice named(std::span<const std::string_view> names, const std::string& name) {
-  const auto found = std::ranges::find(names, name);
-  if (found == names.end()) throw std::out_of_range(name);
-  return static_cast<Choice>(found - names.begin());
-}
-
 /// Throws std::out_of_range or a JSON error if a part is missing.
 Preprocessing read_preprocessing(const SafetensorsFile& file) {
   const Json stored = Json::parse(file.metadata().at(preprocessing_key));
@@ -112,9 +101,8 @@ Preprocessing read_preprocessing(const SafetensorsFile& file) {
   Normalisation normalisation{{}, side("mean_size", 0), side("mean_size", 1), stored.at("scale")};
   const Values mean = file.values(mean_shape(normalisation));
   normalisation.mean.assign(mean.numbers.begin(), mean.numbers.end());
-  return {side("frame", 0), side("frame", 1), named<Fit>(fit_names, stored.at("fit")),
-          std::move(normalisation),
-          named<Filter>(filter_names, stored.value("filter", "bilinear"))};
+  return {side("frame", 0), side("frame", 1), parse_fit(stored.at("fit").get<std::string>()),
+          std::move(normalisation), parse_filter(stored.value("filter", "bilinear"))};
 }
 
 /// The weights, which must all be there, or with a suffix what the file has of a slot. Every tensor

@@ -165,12 +165,16 @@ Values SafetensorsFile::values(const TensorShape& expected) const {
   if (tensor.bytes.size() != float_bytes(expected)) {
     refuse_damaged(path_, fmt::format("tensor {} does not fill its shape", expected.name));
   }
-  const size_t count = tensor.bytes.size() / sizeof(float);
-  if (std::bit_cast<uintptr_t>(tensor.bytes.data()) % alignof(float) == 0) {
-    return {{reinterpret_cast<const float*>(tensor.bytes.data()), count}, owner_};
+  return floats_in(tensor.bytes, owner_);
+}
+
+Values floats_in(std::span<const std::byte> bytes, std::shared_ptr<const void> owner) {
+  const size_t count = bytes.size() / sizeof(float);
+  if (std::bit_cast<uintptr_t>(bytes.data()) % alignof(float) == 0) {
+    return {{reinterpret_cast<const float*>(bytes.data()), count}, std::move(owner)};
   }
   std::vector<float> copy(count);
-  std::ranges::copy(tensor.bytes, std::as_writable_bytes(std::span(copy)).begin());
+  std::ranges::copy(bytes, std::as_writable_bytes(std::span(copy)).begin());
   return Values::own(std::move(copy));
 }
 

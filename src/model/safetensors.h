@@ -28,6 +28,9 @@ struct TensorShape {
 void write_safetensors(const std::filesystem::path& path, const Metadata& metadata,
                        const std::vector<TensorShape>& tensors, const ValueSource& source);
 
+/// fp32 numbers where they lie, or a copy if that address does not suit a float.
+Values floats_in(std::span<const std::byte> bytes, std::shared_ptr<const void> owner);
+
 /// A mapped safetensors file. Opening checks the whole header, and refuses a file that is cut
 /// short or of another kind. Copies share the mapping.
 class SafetensorsFile {
