@@ -28,6 +28,10 @@ struct CheckOptions {
   SplitChoice split;
   bool strict = false;  ///< any skipped file is an obstacle
   std::optional<int> threads;
+  /// A model file or a run folder, whose features are to show near-duplicates and wrong labels.
+  std::optional<std::filesystem::path> model;
+  std::optional<std::string> device;  ///< for the model, as in Compute
+  std::optional<std::string> precision;
 };
 
 /// The usable images of a class.
@@ -47,6 +51,35 @@ struct DuplicateFiles {
   bool across_labels = false;
 };
 
+struct LabelledImage {
+  std::string path;
+  std::string split;  ///< "train", "validation" or "test"
+  std::string label;
+};
+
+/// Images in different splits that are probably one picture.
+struct NearDuplicate {
+  LabelledImage first;
+  LabelledImage second;
+  float distance = 0;  ///< Euclidean, in the model's last hidden layer
+  float ratio = 0;     ///< 0 for exact copies, and about 1 for ordinary neighbours
+};
+
+/// An image whose nearest neighbours nearly all have one other label.
+struct SuspectLabel {
+  LabelledImage image;
+  std::string suggested;
+  int neighbours = 0;
+  int with_suggested = 0;
+  int with_label = 0;
+};
+
+/// What a model's features show. The clearest cases come first.
+struct FeatureCheck {
+  std::vector<NearDuplicate> near_duplicates;
+  std::vector<SuspectLabel> suspect_labels;
+};
+
 struct DataCheck {
   std::string layout;  ///< "class folders", "IDX files"
   std::vector<ClassImages> classes;
@@ -55,6 +88,7 @@ struct DataCheck {
   double imbalance = 1;  ///< the largest class's training images over the smallest's
   std::string network;   ///< the one that train() would choose
   std::string obstacle;  ///< why training could not go ahead; empty if it could
+  std::optional<FeatureCheck> by_features;  ///< with a model
 };
 
 /// Reads every image and says what training would make of the data.

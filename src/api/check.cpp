@@ -1,3 +1,4 @@
+#include "api/audit.h"
 #include "api/job.h"
 #include "api/networks.h"
 #include "api/session.h"
@@ -8,6 +9,8 @@
 namespace rectifier {
 
 DataCheck check_data(const CheckOptions& options, Observer& observer) {
+  std::optional<model::Model> model;
+  if (options.model) model = model::load_model(api::model_file(*options.model));
   ThreadPool pool(api::thread_count(options.threads));
   data::Dataset dataset = data::find_dataset(options.data, pool);
   train::RecipeRequest request;
@@ -38,6 +41,10 @@ DataCheck check_data(const CheckOptions& options, Observer& observer) {
   }
   for (const data::Duplicate& duplicate : findings.duplicates) {
     check.duplicates.push_back({duplicate.paths, duplicate.across_splits, duplicate.across_labels});
+  }
+  if (model) {
+    const Compute compute{options.device, options.precision, options.threads};
+    check.by_features = api::audit(*model, data.dataset(), compute, pool, observer);
   }
   return check;
 }

@@ -41,6 +41,22 @@ std::string section(const std::string& heading, const std::vector<Item>& items,
   return text + more_line(items.size(), most_shown, "of them");
 }
 
+std::string feature_sections(const FeatureCheck& check) {
+  const std::string text =
+      section("Near-duplicates in different splits", check.near_duplicates,
+              [](const NearDuplicate& pair) {
+                return fmt::format("{} ({}) and {} ({})", pair.first.path, pair.first.split,
+                                   pair.second.path, pair.second.split);
+              }) +
+      section("Labels that are probably wrong", check.suspect_labels,
+              [](const SuspectLabel& suspect) {
+                return fmt::format("{} is labelled {}, and {} of its {} nearest images are {}",
+                                   suspect.image.path, suspect.image.label, suspect.with_suggested,
+                                   suspect.neighbours, suspect.suggested);
+              });
+  return text.empty() ? "\nThe model finds no near-duplicates and no doubtful labels.\n" : text;
+}
+
 std::string summary(const DataCheck& check) {
   std::string text = fmt::format("Layout: {}\n\n{}", check.layout, class_table(check.classes));
   text += section("Skipped", check.skipped,
@@ -49,6 +65,7 @@ std::string summary(const DataCheck& check) {
     return fmt::format("{}: {}", files.across_labels ? "under several labels" : "in several splits",
                        fmt::join(files.paths, ", "));
   });
+  if (check.by_features) text += feature_sections(*check.by_features);
   if (!check.obstacle.empty()) return text;
   return text + fmt::format("\nTraining can go ahead; it would use {}.\n", check.network);
 }
@@ -62,12 +79,20 @@ class Check : public Command {
 
   Arguments arguments() override {
     return Arguments{{"DATA", "", &options_.data, "Labelled images, in any form that train takes"},
+                     {"--model", "MODEL", &options_.model,
+                      "Also list near-duplicates and doubtful labels, by this model's features"},
                      {"--strict", "", &options_.strict, "Fail if any file would be skipped"}} +
-           split_arguments(options_.split) + threads_argument(options_.threads) +
-           output_arguments(*this);
+           split_arguments(options_.split) + compute_arguments(compute_) + output_arguments(*this);
   }
 
   int run(Console& console) override {
+    if (!options_.model) {
+      refuse_given({{"--device", "", &compute_.device}, {"--precision", "", &compute_.precision}},
+                   "without --model");
+    }
+    options_.device = compute_.device;
+    options_.precision = compute_.precision;
+    options_.threads = compute_.threads;
     const DataCheck check = check_data(options_, console);
     console.print(json ? json_line(check) : summary(check));
     if (!check.obstacle.empty()) throw InputError(check.obstacle);
@@ -76,6 +101,7 @@ class Check : public Command {
 
  private:
   CheckOptions options_;
+  Compute compute_;
 };
 
 }  // namespace

@@ -45,6 +45,21 @@ Json layer_json(const LayerInfo& layer) {
   return json;
 }
 
+Json near_duplicate_json(const NearDuplicate& pair) {
+  return {{"paths", Json::array({pair.first.path, pair.second.path})},
+          {"splits", Json::array({pair.first.split, pair.second.split})},
+          {"labels", Json::array({pair.first.label, pair.second.label})},
+          {"distance", pair.distance},
+          {"ratio", pair.ratio}};
+}
+
+Json suspect_json(const SuspectLabel& suspect) {
+  return {{"path", suspect.image.path},       {"split", suspect.image.split},
+          {"label", suspect.image.label},     {"suggested", suspect.suggested},
+          {"neighbours", suspect.neighbours}, {"with_suggested", suspect.with_suggested},
+          {"with_label", suspect.with_label}};
+}
+
 }  // namespace
 
 std::string json_line(const TrainResult& result) {
@@ -65,14 +80,19 @@ std::string json_line(const DataCheck& check) {
                 {"across_splits", files.across_splits},
                 {"across_labels", files.across_labels}};
   };
-  return line({{"layout", check.layout},
-               {"classes", object_of(check.classes, std::mem_fn(&ClassImages::total))},
-               {"splits", object_of(check.classes, splits_json)},
-               {"skipped", json_of(check.skipped)},
-               {"duplicates", array_of(check.duplicates, duplicate_json)},
-               {"imbalance", check.imbalance},
-               {"network", check.network},
-               {"obstacle", check.obstacle.empty() ? Json() : Json(check.obstacle)}});
+  Json json{{"layout", check.layout},
+            {"classes", object_of(check.classes, std::mem_fn(&ClassImages::total))},
+            {"splits", object_of(check.classes, splits_json)},
+            {"skipped", json_of(check.skipped)},
+            {"duplicates", array_of(check.duplicates, duplicate_json)},
+            {"imbalance", check.imbalance},
+            {"network", check.network},
+            {"obstacle", check.obstacle.empty() ? Json() : Json(check.obstacle)}};
+  if (const auto& found = check.by_features) {
+    json["near_duplicates"] = array_of(found->near_duplicates, near_duplicate_json);
+    json["suspect_labels"] = array_of(found->suspect_labels, suspect_json);
+  }
+  return line(json);
 }
 
 std::string json_line(const PreviewResult& result) {

@@ -1,0 +1,4 @@
+rectifier_tests(search rectifier_search rectifier_cpu)
+
+add_executable(search_benchmark EXCLUDE_FROM_ALL benchmark/search_benchmark.cpp)
+target_link_libraries(search_benchmark PRIVATE rectifier_search)
