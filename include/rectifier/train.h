@@ -18,10 +18,16 @@ struct TrainOptions {
   std::filesystem::path data;
   /// A new or empty folder; by default runs/<data>-<n>.
   std::optional<std::filesystem::path> out;
-  std::optional<std::string> recipe;  ///< a name or a TOML file; "default" by default
-  std::optional<std::string> model;   ///< a preset or a TOML file
+  std::optional<std::string> recipe;  ///< a name or a TOML file
+  /// A preset or a TOML file. With neither this nor `recipe` or `from`, photos fine-tune a network
+  /// from the hub, which is downloaded once.
+  std::optional<std::string> model;
+  /// A trained model to fine-tune: a model file or run, ONNX, safetensors or "hf:owner/name".
+  std::optional<std::string> from;
+  std::optional<std::string> freeze;  ///< the last layer of it that does not learn, "none" or "all"
   NetworkChanges changes;
   std::optional<int> epochs;
+  std::optional<std::string> time;  ///< a budget, such as "10m"
   std::optional<int> batch;
   std::optional<double> lr;  ///< the highest rate, taken as it is whatever the batch
   std::optional<int64_t> seed;
@@ -47,7 +53,7 @@ struct TrainResult {
   int best_epoch = 0;  ///< from 1
 };
 
-/// Trains a network from scratch into a run folder.
+/// Trains or fine-tunes a network into a run folder.
 TrainResult train_model(const TrainOptions& options, Observer& observer);
 
 /// Takes a run from its last checkpoint to its end.

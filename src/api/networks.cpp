@@ -3,6 +3,7 @@
 #include "api/job.h"
 #include "base/error.h"
 #include "base/names.h"
+#include "exchange/import.h"
 #include "model/toml_table.h"
 #include "train/run_folder.h"
 #include "train/settle.h"
@@ -19,12 +20,16 @@ constexpr int default_step_batch = 128;
 bool names_model(const std::string& name) {
   const fs::path extension = fs::path(name).extension();
   if (train::is_preset(name) || extension == ".toml") return false;
-  return extension == ".safetensors" || fs::exists(name);
+  return extension == ".safetensors" || extension == ".onnx" || exchange::names_hub_model(name) ||
+         fs::exists(name);
 }
 
 void require_network(const std::string& name) {
   if (names_model(name)) {
-    refuse("{} is not a network's description; give a preset's name or a .toml file.", name);
+    refuse(
+        "{} is not a network's description; give a preset's name or a .toml file, and a trained "
+        "model to --from.",
+        name);
   }
 }
 
@@ -41,6 +46,20 @@ fs::path model_file(const fs::path& model) {
   }
   refuse("{} holds no best.safetensors; give a run's folder or a model file first.",
          model.string());
+}
+
+model::Model trained_model(const std::string& source, const std::optional<std::string>& network,
+                           Observer& observer) {
+  const bool run = fs::exists(train::RunFiles{source}.config());
+  const bool preset = train::is_preset(source) && !fs::exists(source);
+  if (preset) {
+    refuse("{0} is a network without weights; give --from a trained model, or use --model {0}.",
+           source);
+  }
+  model::Model model =
+      exchange::import_model(run ? model_file(source).string() : source, observer, network);
+  return {std::move(model.graph), std::move(model.classes), std::move(model.preprocessing),
+          std::move(model.weights)};
 }
 
 data::View view_of(const model::Model& model) {

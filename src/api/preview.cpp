@@ -19,8 +19,12 @@ data::View choose_view(const PreviewOptions& options) {
     }
     return api::view_of(model::load_model(api::model_file(*options.model)));
   }
-  const train::RecipeRequest request{options.recipe.value_or("default"),
+  const train::RecipeRequest request{options.recipe.value_or(""),
                                      api::network_settings(options.model, {})};
+  if (const std::optional<std::string> from = train::asked_for(request).from) {
+    refuse("That recipe keeps the preprocessing of {}; give --model that model's file, or a run.",
+           *from);
+  }
   const train::Recipe recipe = train::settle(request, {data::read_image(options.image).size, 1, 2});
   return train::view_for(recipe, train::build_network(recipe));
 }

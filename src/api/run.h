@@ -4,12 +4,15 @@
 #include <string>
 #include <vector>
 
+#include "api/report.h"
 #include "api/session.h"
 #include "data/training_data.h"
 #include "model/model_file.h"
 #include "plan/engine.h"
+#include "train/clock.h"
 #include "train/config.h"
 #include "train/run_folder.h"
+#include "train/schedule.h"
 #include "train/state.h"
 
 namespace rectifier::api {
@@ -23,19 +26,24 @@ struct Checkpoint {
 /// is planned, and its config.toml and split.csv are written.
 class Run {
  public:
+  /// A time budget counts from the start of `clock`.
   Run(train::RunFiles files, train::Config config, data::Dataset dataset,
-      std::optional<Checkpoint> checkpoint, Session& session, Observer& observer);
+      std::optional<Checkpoint> checkpoint, Session& session, Observer& observer,
+      const train::Stopwatch& clock);
 
   /// Gives the finished epochs.
   std::vector<Epoch> train();
 
  private:
   void read_data(data::Dataset dataset, const data::View& view);
-  void start(data::Dataset dataset);
+  void start(data::Dataset dataset, const train::Stopwatch& clock);
+  model::ValueSource fresh_values() const;
+  void fit_to_time(const model::ValueSource& weights, const train::Stopwatch& clock);
   void go_on(data::Dataset dataset, const Checkpoint& checkpoint);
   void plan_network();
   void announce();
   std::string summary() const;
+  RunReport report_of(const std::vector<Epoch>& history) const;
   void publish(const train::State& state) const;
 
   train::RunFiles files_;
@@ -44,6 +52,7 @@ class Run {
   Observer& observer_;
 
   model::Model model_;  // without tensors
+  train::Length length_;
   train::State state_;
   std::optional<data::TrainingData> data_;
   std::optional<plan::Engine> engine_;

@@ -6,8 +6,10 @@
 #include "api/run.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "exchange/import.h"
 #include "train/history.h"
 #include "train/settle.h"
+#include "train/transfer.h"
 
 namespace rectifier {
 namespace {
@@ -16,22 +18,25 @@ namespace fs = std::filesystem;
 
 train::RecipeRequest recipe_request(const TrainOptions& options) {
   std::vector<train::Setting> settings = api::network_settings(options.model, options.changes);
+  api::add_setting(settings, "from", options.from);
+  api::add_setting(settings, "freeze", options.freeze);
   api::add_setting(settings, "epochs", options.epochs);
+  api::add_setting(settings, "time", options.time);
   api::add_setting(settings, "batch", options.batch);
   api::add_setting(settings, "lr", options.lr);
   api::add_setting(settings, "seed", options.seed);
   api::add_setting(settings, "group", options.split.group);
   if (options.rebalance) api::add_setting(settings, "rebalance", std::optional(true));
   for (const std::string& setting : options.settings) settings.push_back({setting, "--set"});
-  return {options.recipe.value_or("default"), settings};
+  return {options.recipe.value_or(""), settings};
 }
 
 /// Finds a wrong key or network before the data are looked at.
 void check_request(const train::RecipeRequest& request) {
-  const train::Recipe recipe = train::load_recipe(request);
-  if (!recipe.model) return;
-  api::require_network(*recipe.model);
-  train::build_network(recipe);
+  const train::Recipe asked = train::asked_for(request);
+  if (!asked.model) return;
+  api::require_network(*asked.model);
+  train::build_network(train::load_recipe(request));
 }
 
 void refuse_idle_share(const TrainOptions& options, const data::Dataset& dataset) {
@@ -52,21 +57,40 @@ void record_session(train::Config& config, const api::Session& session, const Co
   config.threads = session.pool.size();
 }
 
-train::Config new_config(const TrainOptions& options, const train::RecipeRequest& request,
-                         const data::Dataset& dataset, api::Session& session, Observer& observer) {
-  const train::DataFacts facts = train::facts_of(dataset, session.pool);
-  train::Config config{.recipe = train::settle(request, facts),
-                       .recipe_name = request.source,
-                       .data = fs::absolute(options.data),
-                       .split_file = options.split.file ? fs::absolute(*options.split.file) : "",
-                       .strict = options.strict};
-  record_session(config, session, options.compute);
-  if (!train::load_recipe(request).model) {
-    observer.notice(fmt::format("Chose {} for images of about {}x{}; --model takes another.",
-                                config.recipe.model.value(), facts.typical_size.height,
-                                facts.typical_size.width));
+/// The trained model that the run starts from, if there is one.
+std::optional<model::Model> load_source(const train::RecipeRequest& request,
+                                        const train::DataFacts& facts, Observer& observer) {
+  const train::Recipe recipe = train::load_recipe(train::with_recipe(request, facts.typical_size));
+  if (!recipe.from) return {};
+  try {
+    return api::trained_model(*recipe.from, recipe.model, observer);
+  } catch (const exchange::HubUnreachable& error) {
+    if (train::asked_for(request).from) throw;
+    const std::string_view cause = error.what();
+    refuse("{}; to train from scratch, with no download, add --model resnet18.",
+           cause.substr(0, std::min(cause.rfind(';'), cause.rfind('.'))));
   }
-  return config;
+}
+
+train::Config new_config(const TrainOptions& options, const train::RecipeRequest& request,
+                         const train::DataFacts& facts, const std::optional<model::Model>& trained,
+                         const std::vector<std::string>& classes) {
+  std::optional<train::Source> source;
+  if (trained) source.emplace(train::Source{*trained, train::has_classes(*trained, classes)});
+  return {.recipe = train::settle(request, facts, source ? &*source : nullptr),
+          .recipe_name = train::with_recipe(request, facts.typical_size).source,
+          .data = fs::absolute(options.data),
+          .split_file = options.split.file ? fs::absolute(*options.split.file) : "",
+          .strict = options.strict};
+}
+
+void announce_choice(const train::Recipe& recipe, const train::DataFacts& facts,
+                     Observer& observer) {
+  observer.notice(fmt::format("Chose {} for images of about {}x{}; {}.",
+                              recipe.from ? "to fine-tune " + *recipe.from : recipe.model.value(),
+                              facts.typical_size.height, facts.typical_size.width,
+                              recipe.from ? "--from takes another, and --model trains from scratch"
+                                          : "--model takes another"));
 }
 
 std::optional<api::Checkpoint> load_checkpoint(const train::RunFiles& files) {
@@ -77,9 +101,6 @@ std::optional<api::Checkpoint> load_checkpoint(const train::RunFiles& files) {
   }
   model::Model model = model::load_model(files.last());
   train::State state = train::state_from(model.extra, files.last().string());
-  if (!state.finished && !model.velocities) {
-    refuse("{} lacks its velocities; put the run's own file back.", files.last().string());
-  }
   return api::Checkpoint{std::move(model), std::move(state)};
 }
 
@@ -92,20 +113,28 @@ TrainResult result_of(const train::RunFiles& files, const train::Recipe& recipe,
 }  // namespace
 
 TrainResult train_model(const TrainOptions& options, Observer& observer) {
+  const train::Stopwatch clock;
   const train::RecipeRequest request = recipe_request(options);
   check_request(request);
   api::Session session(options.compute, observer);
   data::Dataset dataset = data::find_dataset(options.data, session.pool);
   refuse_idle_share(options, dataset);
-  const train::Config config = new_config(options, request, dataset, session, observer);
+  const train::DataFacts facts = train::facts_of(dataset, session.pool);
+  std::optional<model::Model> source = load_source(request, facts, observer);
+  train::Config config = new_config(options, request, facts, source, dataset.classes);
+  record_session(config, session, options.compute);
+  if (const train::Recipe asked = train::asked_for(request); !asked.model && !asked.from) {
+    announce_choice(config.recipe, facts, observer);
+  }
 
   const train::RunFolder folder = options.out ? train::RunFolder::create(*options.out)
                                               : train::RunFolder::create_for(options.data);
   std::optional<api::Run> run;
   try {
+    if (source) model::save_model(folder.source(), *std::exchange(source, {}));
     // From here on the run can be resumed, however it ends.
     write_file(folder.config(), to_toml(config));
-    run.emplace(folder, config, std::move(dataset), std::nullopt, session, observer);
+    run.emplace(folder, config, std::move(dataset), std::nullopt, session, observer, clock);
   } catch (const Stopped&) {
     throw;
   } catch (...) {
@@ -116,6 +145,7 @@ TrainResult train_model(const TrainOptions& options, Observer& observer) {
 }
 
 TrainResult resume_training(const ResumeOptions& options, Observer& observer) {
+  const train::Stopwatch clock;
   const train::RunFolder folder = train::RunFolder::open(options.run);
   train::Config config = train::load_config(folder.config());
   std::optional<api::Checkpoint> checkpoint = load_checkpoint(folder);
@@ -139,7 +169,7 @@ TrainResult resume_training(const ResumeOptions& options, Observer& observer) {
   observer.notice(fmt::format("Resuming in epoch {}, after {} of its steps.",
                               state.history.size() + 1, state.batches));
   api::Run run(folder, config, data::find_dataset(config.data, session.pool),
-               std::exchange(checkpoint, {}), session, observer);
+               std::exchange(checkpoint, {}), session, observer, clock);
   return result_of(folder, config.recipe, run.train());
 }
 

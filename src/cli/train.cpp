@@ -17,7 +17,8 @@ std::string summary(const TrainResult& result) {
                    "validation images",
                    result.best_epoch, result.epochs.size(), percent(1 - scores->top1_error),
                    percent(scores->balanced_accuracy), grouped(scores->images))
-             : fmt::format("Trained for {} epochs, without validation", result.epochs.size());
+             : fmt::format("Trained for {} epoch{}, without validation", result.epochs.size(),
+                           result.epochs.size() == 1 ? "" : "s");
   return fmt::format("{}\nModel:  {}\nReport: {}\n", outcome, printable(result.best_model.string()),
                      printable(result.report.string()));
 }
@@ -25,8 +26,7 @@ std::string summary(const TrainResult& result) {
 class Train : public Command {
  public:
   Description describe() const override {
-    return {"train", "Train a classifier on labelled images",
-            "rectifier train photos/ --model alexnet --epochs 30"};
+    return {"train", "Train a classifier on labelled images", "rectifier train photos/ --time 10m"};
   }
 
   Arguments arguments() override {
@@ -47,11 +47,17 @@ class Train : public Command {
   Arguments new_run_arguments() {
     return Arguments{
                {"--model", "NET", &options_.model,
-                "The network (default: one that suits the images); " + network_choices()},
+                "The network, trained from scratch unless there is --from; " + network_choices()},
+               {"--from", "WEIGHTS", &options_.from,
+                "Fine-tune a model, a run, ONNX, safetensors or hf:OWNER/NAME (default for photos: "
+                "a ResNet-18 from the hub)"},
+               {"--freeze", "LAYER", &options_.freeze,
+                "Keep the loaded layers up to this one as they are; or none, or all"},
                {"--recipe", "NAME|FILE", &options_.recipe,
                 fmt::format("A TOML file or one of {}", fmt::join(recipe_names(), ", "))},
                {"--out", "RUN", &options_.out, "The run's folder (default: runs/<data>-<n>)"},
                {"--epochs", "N", &options_.epochs, "Passes over the training images"},
+               {"--time", "SPAN", &options_.time, "Fit the run into this time, such as 10m"},
                {"--batch", "N", &options_.batch, "Images a step"},
                {"--lr", "RATE", &options_.lr, "The highest learning rate"},
                {"--seed", "N", &options_.seed, "Of the weights, the order and the augmentation"}} +

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "base/random.h"
 #include "data/resample.h"
+#include "data/streams.h"
 
 namespace rectifier::data {
 namespace {
@@ -98,6 +98,60 @@ Sample sample_at(const Picture& picture, const Axes& axes, Start x, Start y) {
   return sample;
 }
 
+/// A box of the input's proportions, stretched by up to 4:3 either way. After ten that do not fit
+/// it is the largest at the centre, as in torchvision's RandomResizedCrop.
+Sample resized_crop(const Picture& picture, const View& view, float least_area,
+                    RandomStream& random) {
+  const Size whole = fitted(picture.original, view.frame, view.fit);
+  const double usual = static_cast<double>(view.input.width) / view.input.height;
+  double height = std::min<double>(whole.height, whole.width / usual);
+  double width = height * usual;
+  double across = 0.5;
+  double down = 0.5;
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    const double area =
+        static_cast<double>(whole.pixels()) * std::lerp(least_area, 1.0F, random.uniform());
+    const double ratio = usual * std::pow(4.0 / 3, 2 * random.uniform() - 1);
+    const double rows = std::sqrt(area / ratio);
+    if (rows > whole.height || rows * ratio > whole.width) continue;
+    height = rows;
+    width = rows * ratio;
+    across = random.uniform();
+    down = random.uniform();
+    break;
+  }
+  // In the pixels that are kept.
+  height *= static_cast<double>(picture.size.height) / whole.height;
+  width *= static_cast<double>(picture.size.width) / whole.width;
+  Sample sample = centre_sample(picture, framing_of(view), view.input);
+  sample.left = static_cast<float>(across * (picture.size.width - width));
+  sample.top = static_cast<float>(down * (picture.size.height - height));
+  sample.step_x = static_cast<float>(width / view.input.width);
+  sample.step_y = static_cast<float>(height / view.input.height);
+  return sample;
+}
+
+Sample shifted_crop(const Picture& picture, const View& view, const Augmentation& augmentation,
+                    RandomStream& random) {
+  const auto between = [&](int low, int high) {
+    return low + static_cast<int>(random.below(high - low + 1));
+  };
+  const bool whole = augmentation.max_side > 0;
+  const Size frame =
+      whole ? Framing{view.frame}.frame_at(between(augmentation.min_side, augmentation.max_side))
+            : view.frame;
+  const Axes axes(picture, frame, view.fit);
+  const auto start = [&](const Axis& axis, int input, int mean_length) {
+    Start result = augmentation.crop ? drawn(axis, input, mean_length, whole, random)
+                                     : centred(axis, input, mean_length);
+    result.picture += between(-augmentation.shift, augmentation.shift);
+    return result;
+  };
+  const Start x = start(axes.x, view.input.width, view.frame.width);
+  const Start y = start(axes.y, view.input.height, view.frame.height);
+  return sample_at(picture, axes, x, y);
+}
+
 void add_colour_noise(Sample& sample, const Statistics& statistics, float deviation,
                       RandomStream random) {
   for (size_t i = 0; i < 3; ++i) {
@@ -164,25 +218,10 @@ Sample centre_sample(const Picture& picture, const Framing& framing, Size input)
 
 Sample random_sample(const Picture& picture, const View& view, const Augmentation& augmentation,
                      const Statistics& statistics, uint64_t seed, uint64_t draw) {
-  RandomStream random(seed, Purpose::view, draw);
-  const auto between = [&](int low, int high) {
-    return low + static_cast<int>(random.below(high - low + 1));
-  };
-  const bool whole = augmentation.max_side > 0;
-  const Size frame =
-      whole ? Framing{view.frame}.frame_at(between(augmentation.min_side, augmentation.max_side))
-            : view.frame;
-  const Axes axes(picture, frame, view.fit);
-  const auto start = [&](const Axis& axis, int input, int mean_length) {
-    Start result = augmentation.crop ? drawn(axis, input, mean_length, whole, random)
-                                     : centred(axis, input, mean_length);
-    result.picture += between(-augmentation.shift, augmentation.shift);
-    return result;
-  };
-  const Start x = start(axes.x, view.input.width, view.frame.width);
-  const Start y = start(axes.y, view.input.height, view.frame.height);
-
-  Sample sample = sample_at(picture, axes, x, y);
+  RandomStream random = view_stream(seed, Choice::place, draw);
+  Sample sample = augmentation.crop_area > 0
+                      ? resized_crop(picture, view, augmentation.crop_area, random)
+                      : shifted_crop(picture, view, augmentation, random);
   sample.flip = augmentation.flip && random.below(2) == 1;
   sample.draw = draw;
   if (augmentation.colour_noise > 0) {

@@ -75,6 +75,7 @@ class Loader::Queue {
  private:
   struct Loaded {
     OwnedPicture picture;
+    Image canvas;
     std::exception_ptr error;
   };
 
@@ -103,7 +104,7 @@ class Loader::Queue {
     slot.wanted_pages.clear();
     for (int64_t i = 0; i < std::ssize(batch.items); ++i) {
       const Picture picture = schedule_->cached(batch.items[i]);
-      if (picture.pixels == nullptr) {
+      if (picture.pixels == nullptr || schedule_->composed(first + i)) {
         slot.tasks.push_back(pool_.submit([this, &slot, first, i] { load(slot, first, i); }));
         continue;
       }
@@ -121,8 +122,10 @@ class Loader::Queue {
     if (abandoned_) return;
     Loaded& loaded = slot.loaded[index];
     try {
-      loaded.picture = schedule_->load(slot.batch.items[index]);
-      slot.batch.samples[index] = sample_at(first + index, loaded.picture.view());
+      Sample& sample = slot.batch.samples[index];
+      sample =
+          sample_at(first + index, schedule_->picture(slot.batch.items[index], loaded.picture));
+      schedule_->compose(first + index, sample, loaded.canvas);
     } catch (...) {
       loaded.error = std::current_exception();
     }

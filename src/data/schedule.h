@@ -24,6 +24,16 @@ class Schedule {
   virtual OwnedPicture load(uint32_t item) const = 0;
   /// Without its label and key.
   virtual Sample draw(int64_t position, const Picture& picture) const = 0;
+  /// Whether the sample at this position needs a picture of its own.
+  virtual bool composed(int64_t /*position*/) const { return false; }
+  /// Makes that picture of the drawn sample, in `canvas`.
+  virtual void compose(int64_t /*position*/, Sample& /*sample*/, Image& /*canvas*/) const {}
+
+  /// From the cache, or else loaded into `room`.
+  Picture picture(uint32_t item, OwnedPicture& room) const {
+    const Picture found = cached(item);
+    return found.pixels != nullptr ? found : (room = load(item)).view();
+  }
 
   const Dataset& dataset;
   const std::vector<uint32_t> items;

@@ -5,13 +5,14 @@
 #include <cstring>
 #include <numeric>
 
+#include "data/eigenvectors.h"
 #include "data/resample.h"
 #include "data/vectorise.h"
 
 namespace rectifier::data {
 namespace {
 
-using Matrix = std::array<std::array<double, 3>, 3>;
+using Matrix = std::vector<std::vector<double>>;
 
 /// Adds a row to `sums`, and to `products` each byte times itself, the next and the one after.
 /// Those three lie `count` apart. A frame has too few rows for them to overflow.
@@ -25,38 +26,12 @@ RECTIFIER_VECTORISE void add_row(const uint8_t* __restrict row, int64_t count,
   }
 }
 
-/// Jacobi's method: rotates `matrix` until its diagonal holds the eigenvalues. Returns the
-/// eigenvectors as rows.
-Matrix diagonalise(Matrix& matrix) {
-  Matrix vectors{{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
-  for (size_t step = 0; step < 30; ++step) {
-    const size_t p = step % 3;
-    const size_t q = (step + 1) % 3;
-    const double angle = std::atan2(2 * matrix[p][q], matrix[p][p] - matrix[q][q]) / 2;
-    const auto rotate = [cos = std::cos(angle), sin = std::sin(angle)](double& a, double& b) {
-      const double rotated = cos * a + sin * b;
-      b = cos * b - sin * a;
-      a = rotated;
-    };
-    for (size_t k = 0; k < 3; ++k) rotate(matrix[p][k], matrix[q][k]);
-    for (size_t k = 0; k < 3; ++k) rotate(matrix[k][p], matrix[k][q]);
-    for (size_t k = 0; k < 3; ++k) rotate(vectors[p][k], vectors[q][k]);
-  }
-  return vectors;
-}
-
-void set_components(Matrix covariance, Statistics& statistics) {
-  const Matrix vectors = diagonalise(covariance);
-  std::array<size_t, 3> order{0, 1, 2};
-  std::ranges::stable_sort(order, std::greater{}, [&](size_t i) { return covariance[i][i]; });
+void set_components(const Matrix& covariance, Statistics& statistics) {
+  const std::vector<Eigenvector> found = eigenvectors(covariance);
   for (size_t rank = 0; rank < 3; ++rank) {
-    const size_t i = order[rank];
     statistics.component_deviations[rank] =
-        static_cast<float>(std::sqrt(std::max(covariance[i][i], 0.0)));
-    const double sign = vectors[i][0] < 0 ? -1 : 1;
-    for (size_t c = 0; c < 3; ++c) {
-      statistics.components[rank][c] = static_cast<float>(sign * vectors[i][c]);
-    }
+        static_cast<float>(std::sqrt(std::max(found[rank].value, 0.0)));
+    std::ranges::copy(found[rank].direction, statistics.components[rank].begin());
   }
 }
 
@@ -158,7 +133,7 @@ Statistics PixelSums::statistics() const {
   for (double& channel : mean) channel /= pixels;
 
   Statistics result;
-  Matrix covariance{};
+  Matrix covariance(3, std::vector<double>(3));
   for (size_t c = 0; c < 3; ++c) {
     for (size_t d = c; d < 3; ++d) {
       covariance[c][d] = static_cast<double>(products_[c * 3 + d]) / pixels - mean[c] * mean[d];

@@ -32,8 +32,9 @@ uint64_t identity_of(const Item& item) {
 uint64_t subject_of(const Dataset& dataset, const Framing& framing) {
   std::error_code ignored;
   const std::string text =
-      fmt::format("{} {} {} {} {} {}", framing.frame.height, framing.frame.width,
+      fmt::format("{} {} {} {} {}{} {}", framing.frame.height, framing.frame.width,
                   static_cast<int>(framing.fit), framing.min_side, framing.max_side,
+                  framing.filter == model::Filter::bicubic ? " bicubic" : "",
                   std::filesystem::canonical(dataset.path, ignored).string());
   return hash_bytes(bytes_of(text));
 }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <unordered_set>
 
+#include "data/composing.h"
 #include "data/file_names.h"
 #include "data/findings.h"
 #include "data/order.h"
@@ -12,6 +13,7 @@
 #include "data/split.h"
 #include "data/split_file.h"
 #include "data/store.h"
+#include "data/streams.h"
 
 namespace rectifier::data {
 namespace {
@@ -42,27 +44,74 @@ void check_split_options(const Dataset& dataset, const SplitOptions& options) {
   }
 }
 
-/// Items of a Store.
+/// The centre views of some of a Store's items.
 class Stored : public Schedule {
  public:
-  using Draw = std::function<Sample(int64_t position, const Picture& picture)>;
-
   Stored(const Dataset& data, const Store& store, std::vector<uint32_t> order, int64_t start,
-         Draw draw)
-      : Schedule(data, std::move(order), start), store_(store), draw_(std::move(draw)) {
+         const View& view)
+      : Schedule(data, std::move(order), start), store_(store), view_(view) {
     const auto memory = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
     read_ahead = store.cached_bytes() > memory / 4;
   }
 
   Picture cached(uint32_t item) const override { return store_.picture(item); }
   OwnedPicture load(uint32_t item) const override { return store_.load_again(dataset, item); }
+  Sample draw(int64_t /*position*/, const Picture& picture) const override {
+    return centre_sample(picture, store_.framing(), view_.input);
+  }
+
+ protected:
+  const Store& store_;
+  const View& view_;
+};
+
+/// Random views instead.
+class Augmented : public Stored {
+ public:
+  Augmented(const Dataset& data, const Store& store, std::vector<uint32_t> order,
+            const Epoch& epoch, const TrainingOptions& options, const Statistics& statistics)
+      : Stored(data, store, std::move(order), epoch.first_batch * epoch.batch_size, options.view),
+        epoch_(epoch),
+        augmentation_(options.augmentation),
+        statistics_(statistics) {}
+
   Sample draw(int64_t position, const Picture& picture) const override {
-    return draw_(position, picture);
+    Sample sample =
+        random_sample(picture, view_, augmentation_, statistics_, epoch_.seed, number(position));
+    if (augmentation_.flip && augmentation_.alternate_flips) {
+      const uint32_t phase = view_stream(epoch_.seed, Choice::first_flip, items[position]).below(2);
+      sample.flip = (phase + epoch_.number) % 2 == 1;
+    }
+    return sample;
+  }
+
+  bool composed(int64_t position) const override { return composition(position).any(); }
+
+  void compose(int64_t position, Sample& sample, Image& canvas) const override {
+    const Composition drawn = composition(position);
+    if (!drawn.any()) return;
+    OwnedPicture room;
+    Sample partner;
+    if (drawn.partner >= 0) {
+      partner = draw(drawn.partner, picture(items[drawn.partner], room));
+      partner.label = dataset.items[items[drawn.partner]].label;
+    }
+    sample = data::compose(drawn, sample, partner, view_.input, statistics_.mean, canvas);
   }
 
  private:
-  const Store& store_;
-  Draw draw_;
+  uint64_t number(int64_t position) const {
+    return static_cast<uint64_t>(epoch_.number) << 32 | position;
+  }
+
+  Composition composition(int64_t position) const {
+    return draw_composition(augmentation_, view_.input, std::ssize(items), epoch_.seed,
+                            number(position));
+  }
+
+  Epoch epoch_;
+  const Augmentation& augmentation_;
+  const Statistics& statistics_;
 };
 
 }  // namespace
@@ -106,7 +155,7 @@ void TrainingData::State::read_and_split(const Progress& progress) {
   }
 
   const Framing framing{options.view.frame, options.view.fit, options.augmentation.min_side,
-                        options.augmentation.max_side};
+                        options.augmentation.max_side, options.view.filter};
   store = std::make_unique<Store>(dataset, wanted, framing, !options.check_only, pool, progress);
   if (file && split.resuming) file->require_same_data(dataset, store->records());
   drop_unreadable(dataset, *store, options.strict, findings);
@@ -144,8 +193,8 @@ void TrainingData::State::follow(const SplitFile& file) {
 void TrainingData::State::store_validation(const Progress& progress) {
   std::vector<bool> wanted;
   mark(dataset, Split::validation, wanted);
-  validation_store = std::make_unique<Store>(
-      dataset, wanted, Framing{options.view.frame, options.view.fit}, true, pool, progress);
+  validation_store =
+      std::make_unique<Store>(dataset, wanted, framing_of(options.view), true, pool, progress);
 }
 
 TrainingData::TrainingData(Dataset dataset, const TrainingOptions& options, ThreadPool& pool,
@@ -197,23 +246,26 @@ void TrainingData::save_split(const std::filesystem::path& path) const {
 
 Loader TrainingData::training_batches(const Epoch& epoch) const {
   const State& state = *state_;
-  const auto draw = [&state, epoch](int64_t position, const Picture& picture) {
-    return random_sample(picture, state.options.view, state.options.augmentation, state.statistics,
-                         epoch.seed, static_cast<uint64_t>(epoch.number) << 32 | position);
-  };
-  return {std::make_unique<Stored>(state.dataset, *state.store,
-                                   epoch_order(state.dataset, state.training, epoch),
-                                   epoch.first_batch * epoch.batch_size, draw),
+  return {std::make_unique<Augmented>(state.dataset, *state.store,
+                                      epoch_order(state.dataset, state.training, epoch), epoch,
+                                      state.options, state.statistics),
+          epoch.batch_size, state.pool};
+}
+
+Loader TrainingData::plain_batches(const Epoch& epoch, int64_t images) const {
+  const State& state = *state_;
+  std::vector<uint32_t> order = epoch_order(state.dataset, state.training, epoch);
+  order.resize(std::min(images, std::ssize(order)));
+  return {std::make_unique<Stored>(state.dataset, *state.store, std::move(order), 0,
+                                   state.options.view),
           epoch.batch_size, state.pool};
 }
 
 Loader TrainingData::validation_batches(int batch_size) const {
   const State& state = *state_;
   const Store& store = state.validation_store ? *state.validation_store : *state.store;
-  const auto draw = [&store, input = state.options.view.input](int64_t, const Picture& picture) {
-    return centre_sample(picture, store.framing(), input);
-  };
-  auto schedule = std::make_unique<Stored>(state.dataset, store, state.validation, 0, draw);
+  auto schedule =
+      std::make_unique<Stored>(state.dataset, store, state.validation, 0, state.options.view);
   schedule->first_key = cached_keys() - std::ssize(state.dataset.items);
   return {std::move(schedule), batch_size, state.pool};
 }

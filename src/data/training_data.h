@@ -111,6 +111,8 @@ class TrainingData {
 
   /// Every training image once, shuffled and augmented. The last batch may be short.
   Loader training_batches(const Epoch& epoch) const;
+  /// The centre views of that epoch's first `images`.
+  Loader plain_batches(const Epoch& epoch, int64_t images) const;
   /// The centre view of every validation image, in order: the pixels that load_in_order() gives.
   Loader validation_batches(int batch_size) const;
 

@@ -38,6 +38,18 @@ struct Augmentation {
   bool flip = true;
   /// The standard deviation of the factors on the colours' principal components; 0.1 in the papers.
   float colour_noise = 0;
+  /// Mirrors each image in every second epoch, and not at random.
+  bool alternate_flips = false;
+  /// If above 0, the input shows a box of random proportions that has at least this share of the
+  /// picture's area (Szegedy et al.). The sides above then say only how large pictures are kept.
+  float crop_area = 0;
+  /// The share of samples that have a box erased.
+  float erase = 0;
+  /// The alphas of the beta distributions that a second picture's share is drawn from, or 0.
+  float mixup = 0;
+  float cutmix = 0;
+  /// The share of samples that are mixed, where one of those is set.
+  float mix_share = 1;
 };
 
 /// Of the training images as fitted to the frame, on the 0-255 scale.

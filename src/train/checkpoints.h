@@ -18,14 +18,17 @@ class NotFinite : public Error {
   using Error::Error;
 };
 
+/// Gives the engine the weights and slots that Checkpoints saved in `file`.
+void restore(plan::Engine& engine, const model::Model& saved, const std::filesystem::path& file);
+
 /// Writes what is made from the finished epochs: metrics.csv and the report.
 using Publish = std::function<void(const State&)>;
 
 /// Keeps best.safetensors and last.safetensors, and decides when saving is worth its time.
 ///
-/// Until the run ends, last.safetensors also holds the velocities and the State, so one rename
-/// commits a checkpoint. A new best model is staged before that rename and put in place after it;
-/// RunFolder::recover settles a kill in between.
+/// Until the run ends, last.safetensors also holds the optimiser's slots and the State, so one
+/// rename commits a checkpoint. A new best model is staged before that rename and put in place
+/// after it; RunFolder::recover settles a kill in between.
 class Checkpoints {
  public:
   /// `model` has everything but the tensors, which come from the engine.
@@ -49,7 +52,9 @@ class Checkpoints {
   void rescue_best();
 
  private:
-  model::ValueSource checked(model::Values (plan::Engine::*tensor)(int) const) const;
+  model::ValueSource checked(model::ValueSource source) const;
+  model::ValueSource predicting_weights() const;
+  model::SlotValues slot(plan::Slot which) const;
   void write_best(const std::filesystem::path& path) const;
   void write_last(const State& state) const;
 

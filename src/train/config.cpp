@@ -1,5 +1,7 @@
 #include "train/config.h"
 
+#include <fmt/ranges.h>
+
 #include <limits>
 
 #include "base/error.h"
@@ -25,11 +27,15 @@ std::string to_toml(const Config& config) {
       config.split_file.empty()
           ? ""
           : fmt::format("split = {}\n", toml_string(config.split_file.string()));
+  std::vector<std::string> names;
+  for (const std::string& name : config.new_layers) names.push_back(toml_string(name));
+  const std::string layers =
+      names.empty() ? "" : fmt::format("new_layers = [{}]\n", fmt::join(names, ", "));
   return fmt::format(
-      "format = {}\n\n{}\n[run]\nrecipe = {}\ndata = {}\n{}strict = {}\ndevice = {}\n"
+      "format = {}\n\n{}\n[run]\nrecipe = {}\ndata = {}\n{}strict = {}\n{}device = {}\n"
       "precision = {}\nthreads = {}\nmicro_batch = {}\n",
       Config::format_version, to_toml(config.recipe), toml_string(config.recipe_name),
-      toml_string(config.data.string()), split, config.strict, toml_string(config.device),
+      toml_string(config.data.string()), split, config.strict, layers, toml_string(config.device),
       toml_string(config.precision), config.threads, config.micro_batch);
 }
 
@@ -43,7 +49,9 @@ Config load_config(const std::filesystem::path& path) {
   }
   Config config;
   const std::set<std::string> keys = read_keys(table, config.recipe);
-  for (const char* key : {"model", "size", "frame", "epochs", "batch", "lr", "flip", "shift"}) {
+  for (const char* key : {config.recipe.from ? "freeze" : "model", "size", "frame", "epochs",
+                          "batch", "lr", "flip", "shift"}) {
+    if (!unmet_need(key, config.recipe).empty()) continue;
     required(keys.contains(key) ? std::optional(key) : std::nullopt, key, path);
   }
   model::TomlTable run = required(table.table("run"), "run", path);
@@ -57,6 +65,7 @@ Config load_config(const std::filesystem::path& path) {
   config.data = text("data");
   config.split_file = run.text("split").value_or("");
   config.strict = run.boolean("strict").value_or(false);
+  config.new_layers = run.texts("new_layers").value_or(std::vector<std::string>());
   config.device = text("device");
   config.precision = text("precision");
   config.threads = number("threads", 1, ThreadPool::max_threads);

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "train/recipe.h"
 
@@ -10,13 +11,14 @@ namespace rectifier::train {
 /// A run's config.toml.
 struct Config {
   /// Of the whole run folder.
-  static constexpr int format_version = 1;
+  static constexpr int format_version = 2;
 
   Recipe recipe;  ///< settled
   std::string recipe_name;
   std::filesystem::path data;
   std::filesystem::path split_file;  ///< that the user gave; may be empty
   bool strict = false;
+  std::vector<std::string> new_layers;  ///< that fine-tuning did not load
 
   // What else shapes the arithmetic.
   std::string device;

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/names.h"
 #include "model/network.h"
+#include "train/config.h"
 #include "train/recipe_keys.h"
 
 namespace rectifier::train {
@@ -35,23 +36,43 @@ TomlTable open_recipe(const std::string& source) {
 /// A file that a recipe names lies beside the recipe.
 std::string beside(const std::string& recipe_file, const std::string& name) {
   const fs::path path = fs::path(recipe_file).parent_path() / name;
-  return fs::is_regular_file(path) ? path.string() : name;
+  return fs::exists(path) ? path.string() : name;
 }
 
 /// Lays files and settings over each other.
 class Layers {
  public:
-  explicit Layers(std::string network) : network_(std::move(network)) {}
+  /// `usual` stands in where no recipe is named.
+  Layers(std::string network, std::string usual)
+      : network_(std::move(network)), usual_(std::move(usual)) {}
 
+  void add(const RecipeRequest& request) {
+    add_source(request.source.empty() ? usual_ : request.source);
+    // The command line may take a file's key out of use, or give it its use.
+    std::erase_if(places_, [&](const auto& key) { return unmet_need(key.first, recipe_).empty(); });
+    add_settings(request.settings);
+  }
+
+  void require_effects() const {
+    for (const auto& [key, place] : places_) {
+      const std::string_view need = unmet_need(key, recipe_);
+      if (need.empty()) continue;
+      refuse("'{}' ({}) would do nothing {}; change that, or leave it out.", key, place, need);
+    }
+  }
+
+  const Recipe& recipe() const { return recipe_; }
+
+ private:
   void add_source(const std::string& source, int depth = 0) {
     if (depth > max_bases) refuse("Recipe {} is its own base; change its 'base' key.", source);
     TomlTable table = open_recipe(source);
-    const std::string base = table.text("base").value_or("default");
+    const std::string base = table.text("base").value_or(names_file(source) ? usual_ : "default");
     if (source != "default") {
       add_source(is_among(base, recipe_names()) ? base : beside(source, base), depth + 1);
     }
     // A run's config.toml serves as a recipe; what it says of the run is passed over.
-    table.integer("format", 1, 1);
+    table.integer("format", 1, Config::format_version);
     table.table("run");
     std::set<std::string> keys = read_keys(table, recipe_);
     if (auto networks = table.table("for")) keys.merge(read_for_network(*networks));
@@ -60,8 +81,9 @@ class Layers {
     if (keys.contains("model") && !is_preset(*recipe_.model)) {
       recipe_.model = beside(source, *recipe_.model);
     }
-    take_rate_as_given(keys);
-    for (const std::string& key : keys) file_keys_[key] = table.where(key);
+    if (keys.contains("from")) recipe_.from = beside(source, *recipe_.from);
+    drop_replaced(keys);
+    for (const std::string& key : keys) places_[key] = table.where(key);
   }
 
   void add_settings(const std::vector<Setting>& settings) {
@@ -71,20 +93,13 @@ class Layers {
       const std::set<std::string> found = read_keys(table, recipe_);
       table.finish();
       for (const std::string& key : found) {
+        places_[key] = setting.origin;
         if (!keys.insert(key).second) refuse("'{}' is set twice; give it once.", key);
       }
     }
-    take_rate_as_given(keys);
-    for (const std::string& key : keys) require_effect(key, "--set");
+    drop_replaced(keys);
   }
 
-  void check_file_keys() const {
-    for (const auto& [key, place] : file_keys_) require_effect(key, place);
-  }
-
-  const Recipe& recipe() const { return recipe_; }
-
- private:
   /// Checks the table of each preset, and applies the network's.
   std::set<std::string> read_for_network(TomlTable& networks) {
     std::set<std::string> keys;
@@ -100,20 +115,22 @@ class Layers {
     return keys;
   }
 
-  /// A rate that a user gives without lr_batch does not follow the batch.
-  void take_rate_as_given(const std::set<std::string>& keys) {
-    if (keys.contains("lr") && !keys.contains("lr_batch")) recipe_.lr_batch = 0;
-  }
-
-  void require_effect(const std::string& key, const std::string& place) const {
-    if (const std::string_view need = unmet_need(key, recipe_); !need.empty()) {
-      refuse("'{}' ({}) would do nothing without {}; set that, or leave it out.", key, place, need);
-    }
+  /// What a user gives takes the place of its alternatives in the layers below.
+  void drop_replaced(const std::set<std::string>& keys) {
+    const auto lacks = [&](const char* key) { return !keys.contains(key); };
+    if (!lacks("lr") && lacks("lr_batch")) recipe_.lr_batch = 0;
+    const bool other_crop = !lacks("crop") || !lacks("scale_jitter") || !lacks("shift");
+    if (other_crop && lacks("crop_area")) recipe_.crop_area = 0;
+    if (lacks("epochs") && lacks("steps") && lacks("time")) return;
+    if (lacks("epochs")) recipe_.epochs.reset();
+    if (lacks("steps")) recipe_.steps.reset();
+    if (lacks("time")) recipe_.time.reset();
   }
 
   std::string network_;
+  std::string usual_;
   Recipe recipe_;
-  std::map<std::string, std::string> file_keys_;  // with their places
+  std::map<std::string, std::string> places_;  // of the user's keys that may be idle
 };
 
 }  // namespace
@@ -126,11 +143,21 @@ std::vector<std::string> recipe_names() {
   return names;
 }
 
+Recipe asked_for(const RecipeRequest& request) {
+  Layers layers("", "default");
+  layers.add(request);
+  return layers.recipe();
+}
+
+std::string usual_recipe(const Recipe& asked) {
+  if (asked.from) return "fine-tune";
+  return asked.model == fast_network ? "fast" : "default";
+}
+
 Recipe load_recipe(const RecipeRequest& request, const std::string& network) {
-  Layers layers(network);
-  layers.add_source(request.source);
-  layers.check_file_keys();
-  layers.add_settings(request.settings);
+  Layers layers(network, usual_recipe(asked_for(request)));
+  layers.add(request);
+  layers.require_effects();
   return layers.recipe();
 }
 

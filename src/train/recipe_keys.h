@@ -17,7 +17,7 @@ std::set<std::string> read_keys(model::TomlTable& table, Recipe& recipe);
 /// A line for each key that has a value and an effect.
 std::string to_toml(const Recipe& recipe);
 
-/// The setting without which `key` does nothing, if the recipe lacks it; otherwise empty.
+/// Why `key` does nothing in this recipe, as in "without from"; empty if it does something.
 std::string_view unmet_need(std::string_view key, const Recipe& recipe);
 
 }  // namespace rectifier::train

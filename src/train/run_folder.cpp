@@ -23,8 +23,9 @@ bool is_leftover(const fs::path& path) {
 
 /// Holds nothing, or only what a process leaves that was killed before it wrote config.toml.
 bool is_unused(const fs::path& folder) {
-  return std::ranges::all_of(fs::directory_iterator(folder), [](const fs::directory_entry& entry) {
-    return entry.path().filename() == lock_name || is_leftover(entry.path());
+  return std::ranges::all_of(fs::directory_iterator(folder), [&](const fs::directory_entry& entry) {
+    return entry.path().filename() == lock_name || entry.path() == RunFiles{folder}.source() ||
+           is_leftover(entry.path());
   });
 }
 
@@ -124,11 +125,13 @@ void RunFolder::recover(int best_epoch) const {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     if (is_leftover(entry.path())) fs::remove(entry.path());
   }
+  if (fs::exists(last()) || !fs::exists(config())) fs::remove(source());
 }
 
 void RunFolder::discard() const {
   std::error_code ignored;
-  for (const fs::path& path : {config(), split(), folder / lock_name}) fs::remove(path, ignored);
+  for (const fs::path& path : {config(), split(), source(), folder / lock_name})
+    fs::remove(path, ignored);
   if (made_) fs::remove(folder, ignored);
 }
 

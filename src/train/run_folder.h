@@ -17,6 +17,8 @@ struct RunFiles {
   std::filesystem::path report() const { return folder / "report.html"; }
   std::filesystem::path best() const { return folder / "best.safetensors"; }
   std::filesystem::path last() const { return folder / "last.safetensors"; }
+  /// The model that fine-tuning starts from, kept until the first checkpoint.
+  std::filesystem::path source() const { return folder / ".source.safetensors"; }
   /// Where a new best model waits for the checkpoint that counts it.
   std::filesystem::path staged_best(int epoch) const;
 

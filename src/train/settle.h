@@ -4,6 +4,7 @@
 #include <string>
 
 #include "data/training_data.h"
+#include "model/model_file.h"
 #include "model/network.h"
 #include "plan/options.h"
 #include "train/recipe.h"
@@ -18,18 +19,32 @@ struct DataFacts {
   int classes = 0;
 };
 
+/// The trained model that a recipe's `from` names.
+struct Source {
+  const model::Model& model;
+  bool same_classes = false;  ///< as the data's
+};
+
 DataFacts facts_of(const data::Dataset& dataset, ThreadPool& pool);
 
-/// The recipe with a value for every key that needs one, and the rate for its batch.
-Recipe settle(const RecipeRequest& request, const DataFacts& facts);
+/// The request with its recipe named. Where it names no recipe, network or trained model, that is
+/// `fine-tune` for photos and `fast` for small images.
+RecipeRequest with_recipe(RecipeRequest request, data::Size images);
 
-/// Builds the recipe's network, which must be named. Without `classes` it keeps its own number.
-model::Network build_network(const Recipe& recipe, std::optional<int> classes = {});
+/// The recipe with a value for every key that needs one, and the rate for its batch. If it has a
+/// `from` and there is no `source`, a preset stands in for that.
+Recipe settle(const RecipeRequest& request, const DataFacts& facts, const Source* source = nullptr);
+
+/// Builds the network that the recipe names, or else the source's. Without `classes` it keeps its
+/// own number.
+model::Network build_network(const Recipe& recipe, std::optional<int> classes = {},
+                             const model::Model* source = nullptr);
 
 data::View view_for(const Recipe& recipe, const model::Network& network);
 data::TrainingOptions data_options(const Recipe& recipe, const data::View& view);
 model::Preprocessing preprocessing_for(const Recipe& recipe, const data::View& view,
-                                       const data::Statistics& statistics);
+                                       const data::Statistics& statistics,
+                                       const model::Model* source = nullptr);
 plan::Options training_options(const Recipe& recipe, int batch);
 
 }  // namespace rectifier::train

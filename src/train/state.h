@@ -10,7 +10,7 @@
 
 namespace rectifier::train {
 
-/// Where a run stands. With the weights and their velocities, it is all that a resume needs.
+/// Where a run stands. With the weights and the optimiser's slots, it is all that a resume needs.
 struct State {
   std::vector<Epoch> history;  ///< the finished epochs
   bool finished = false;

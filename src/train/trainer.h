@@ -3,13 +3,16 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "data/training_data.h"
+#include "evaluate/metrics.h"
 #include "plan/engine.h"
 #include "rectifier/observer.h"
 #include "train/checkpoints.h"
 #include "train/clock.h"
 #include "train/recipe.h"
+#include "train/schedule.h"
 #include "train/state.h"
 
 namespace rectifier::train {
@@ -19,25 +22,34 @@ class Trainer {
  public:
   struct Parts {
     const Recipe& recipe;  ///< settled
+    const model::Graph& graph;
+    Length length;
     const RunFiles& files;
     const data::TrainingData& data;
+    ThreadPool& pool;
     backend::Backend& backend;
-    plan::Engine& engine;  ///< with the weights and velocities that belong to the State
+    plan::Engine& engine;  ///< with the weights and slots that belong to the State
     Checkpoints& checkpoints;
     Observer& observer;
   };
 
   Trainer(const Parts& parts, State state);
 
-  /// Trains to the last epoch. Throws Stopped, after saving, if the observer asks, and Error if the
+  /// Trains to the run's end. Throws Stopped, after saving, if the observer asks, and Error if the
   /// loss or a weight stops being finite.
   State run();
 
+  /// The best epoch's validation images; none if that epoch came before this trainer.
+  const std::vector<evaluate::ImageOutcome>& best_outcomes() const { return best_outcomes_; }
+
  private:
+  void fit_epoch();
   void train_epoch();
-  std::optional<Scores> validate();
+  std::optional<Scores> validate(std::vector<evaluate::ImageOutcome>& outcomes);
   void end_epoch();
 
+  data::Epoch epoch_under_way() const;
+  bool stops_early() const;
   double rate(int64_t step) const;
   int64_t steps_done() const;
   void read_totals();
@@ -49,9 +61,8 @@ class Trainer {
 
   Parts parts_;
   State state_;
-  int epochs_;
-  int64_t steps_per_epoch_;
   int drops_;
+  std::vector<evaluate::ImageOutcome> best_outcomes_;
   Ticker ticker_;
   bool warned_ = false;
 };
