@@ -56,8 +56,17 @@ model::Model trained_model(const std::string& source, const std::optional<std::s
     refuse("{0} is a network without weights; give --from a trained model, or use --model {0}.",
            source);
   }
-  model::Model model =
-      exchange::import_model(run ? model_file(source).string() : source, observer, network);
+  const std::string file = run ? model_file(source).string() : source;
+  model::Model model;
+  try {
+    model = exchange::import_model(file, observer);
+  } catch (const InputError&) {
+    if (!network || !has_extension(file, ".safetensors") || !fs::is_regular_file(file) ||
+        model::holds_model(model::SafetensorsFile(file))) {
+      throw;
+    }
+    model = exchange::import_model(file, observer, {.network = network});
+  }
   return {std::move(model.graph), std::move(model.classes), std::move(model.preprocessing),
           std::move(model.weights)};
 }
