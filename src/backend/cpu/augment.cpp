@@ -1,6 +1,7 @@
 // Samples to the first layer's input, a row at a time.
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <vector>
 
 #include "backend/arithmetic.h"
@@ -8,6 +9,9 @@
 
 namespace rectifier::backend::cpu {
 namespace {
+
+/// Red, green, blue and a lane that is ignored.
+using Pixel = float __attribute__((vector_size(4 * sizeof(float))));
 
 /// One thread's buffers. They grow to the widest image met, and then stay.
 struct RowBuffers {
@@ -82,7 +86,7 @@ class AugmentKernel final : public Kernel {
                divide_up(op.folded.height, divide_up(machine.wanted_tasks(), program.batch))),
         buffers_(machine.threads()) {
     for (RowBuffers& buffers : buffers_) {
-      buffers.pixels.resize(size_t{3} * op.image.width);
+      buffers.pixels.resize(size_t{3} * op.image.width + 1);
       buffers.folded.resize(static_cast<size_t>(op.folded.width) * op.folded.channels);
     }
     for (int x = op.pad; x < op.pad + op.image.width; ++x) {
@@ -132,17 +136,23 @@ class AugmentKernel final : public Kernel {
     const float* mean = frame.at<const float>(op_.mean);
     const ptrdiff_t mean_step = op_.mean_shape.pixels() == 1 ? 0 : 3;
     mean += (int64_t{sample.mean_top + row} * op_.mean_shape.width + sample.mean_left) * mean_step;
-    const auto scale = op_.scale;
-    const std::array colour{sample.colour[0], sample.colour[1], sample.colour[2]};
+    const Pixel scale{op_.scale[0], op_.scale[1], op_.scale[2]};
+    const Pixel colour{sample.colour[0], sample.colour[1], sample.colour[2]};
     const ptrdiff_t direction = sample.flip ? -1 : 1;
     const int* places = sample.flip ? &places_.back() : places_.data();
-    for (ptrdiff_t x = span.begin; x < span.end; ++x) {
-      const int place = places[direction * x];
-      if (place < 0) continue;
-#pragma GCC unroll 3
-      for (int c = 0; c < 3; ++c) {
-        folded[place + c] = (pixels[3 * x + c] + colour[c] - mean[x * mean_step + c]) * scale[c];
+    const auto place = [&](const auto& mean_at) {
+      for (ptrdiff_t x = span.begin; x < span.end; ++x) {
+        if (places[direction * x] < 0) continue;
+        Pixel value;
+        std::memcpy(&value, pixels + 3 * x, sizeof(value));
+        value = (value + colour - mean_at(x)) * scale;
+        std::memcpy(folded + places[direction * x], &value, 3 * sizeof(float));
       }
+    };
+    if (mean_step == 0) {
+      place([one = Pixel{mean[0], mean[1], mean[2]}](ptrdiff_t /*x*/) { return one; });
+    } else {
+      place([mean](ptrdiff_t x) { return Pixel{mean[3 * x], mean[3 * x + 1], mean[3 * x + 2]}; });
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "backend/cpu/band_convolution.h"
 #include "backend/cpu/winograd.h"
 
 namespace rectifier::backend::cpu {
@@ -18,10 +19,6 @@ constexpr double call = 60;  // for each tile, whatever its size
 
 double vectors(int channels, int lanes) { return divide_up(channels, lanes); }
 
-const Shape& written_map(const ProductPass& op) {
-  return op.pass == Pass::input_gradient ? op.product.input : op.product.output;
-}
-
 }  // namespace
 
 double direct_cost(const Machine& machine, const DirectAbilities& direct, const ProductPass& op,
@@ -33,7 +30,7 @@ double direct_cost(const Machine& machine, const DirectAbilities& direct, const 
   const int inputs = product.input.channels / product.groups;
   const int outputs = product.output.channels / product.groups;
   const bool back = op.pass == Pass::input_gradient;
-  const double efficiency = op.pass == Pass::weight_gradient ? 0.6 : 0.8;
+  const double efficiency = op.pass == Pass::weight_gradient && product.kernel > 1 ? 0.6 : 0.8;
   const double steps =
       product.kernel * divide_up(product.kernel * (back ? outputs : inputs), depth_rate);
   const double results = vectors(back ? inputs : outputs, direct.lanes) * product.groups;
@@ -43,7 +40,7 @@ double direct_cost(const Machine& machine, const DirectAbilities& direct, const 
 }
 
 double winograd_cost(const Machine& machine, const TileRoutines& tile, const ProductPass& op,
-                     int images, bool training) {
+                     const Shape& made, int images, bool keeps_filters) {
   const ProductRoutines& products = machine.products;
   const int groups = op.product.groups;
   const bool back = op.pass == Pass::input_gradient;
@@ -51,7 +48,7 @@ double winograd_cost(const Machine& machine, const TileRoutines& tile, const Pro
   const int targets = written_map(op).channels / groups;
   const double source_vectors = vectors(sources, products.lanes);
   const double target_vectors = vectors(targets, products.lanes);
-  const auto tiles = static_cast<double>(TileGrid(written_map(op), tile.outputs).count(images));
+  const auto tiles = static_cast<double>(TileGrid(made, tile.outputs).count(images));
 
   double per_point = 0;
   if (op.pass == Pass::weight_gradient) {
@@ -63,12 +60,33 @@ double winograd_cost(const Machine& machine, const TileRoutines& tile, const Pro
   } else {
     const double steps = products.steps(sources) + divide_up(sources, usual_depth) * rescaling;
     const double filters =
-        (training ? filter_transform : 0) + word_from_memory / products.depth_per_word;
+        (keeps_filters ? 0 : filter_transform) + word_from_memory / products.depth_per_word;
     per_point =
         tiles * (target_vectors * (steps + output_transform) + source_vectors * row_transform) +
         filters * sources * target_vectors;
   }
   return groups * (per_point * tile.points() + tiles * (source_vectors + target_vectors) * call);
+}
+
+double band_cost(const Machine& machine, const BandRoutines& band, const Product& product,
+                 const Shape& made, int images) {
+  const ProductRoutines& products = machine.products;
+  const int depth = band_depth(machine, product);
+  const double per_point = vectors(made.channels, products.lanes) *
+                               (products.steps(depth) + rescaling + output_transform / 2) +
+                           row_transform * depth / band.taps / products.lanes;
+  return per_point * band_points * divide_up(made.height, band.outputs) * made.width * images;
+}
+
+double pixel_gradient_cost(const Machine& machine, const Product& product, int images) {
+  const ProductRoutines& products = machine.products;
+  const double inputs =
+      product.kernel * product.kernel * vectors(product.input.channels, products.lanes);
+  const double steps =
+      product.output.channels * (1.0 / products.depth_per_word + 2 * rescaling / usual_depth);
+  const double packing =
+      column_transform * (inputs + vectors(product.output.channels, products.lanes));
+  return (inputs * steps + packing) * static_cast<double>(product.output.pixels()) * images;
 }
 
 double sparse_cost(const Machine& machine, const Product& product, const Shape& pooled,

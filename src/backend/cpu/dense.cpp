@@ -1,8 +1,8 @@
-// Fully connected layers as kernels.
+#include "backend/cpu/dense.h"
+
 #include <fmt/format.h>
 
 #include "backend/cpu/dense_product.h"
-#include "backend/cpu/kernels.h"
 
 namespace rectifier::backend::cpu {
 namespace {
@@ -38,22 +38,27 @@ class DenseKernel : public Kernel {
 
 class Forward final : public DenseKernel<DenseForward> {
  public:
-  using DenseKernel::DenseKernel;
+  Forward(const Machine& machine, WeightForms& forms, const Program& program, const ProductPass& op)
+      : DenseKernel(machine, program, op),
+        keeps_(KeptWeights::last(program, op.weights) && machine.products.depth_per_word == 2),
+        kept_(forms, program, op.weights, name(), method_.packed_bytes()) {}
 
   void run(const Frame& frame, const Batch& batch) override {
     const auto* weights = frame.at<const float>(op_.weights);
-    if (batch.weights_version != version_) {
-      version_ = batch.weights_version;
+    if (kept_.version(batch) != version_) {
+      version_ = kept_.version(batch);
       runs_ = 0;
-      method_.forget_packed();
     }
     // Keeping them packed costs about three runs, so it waits until as many have been seen.
-    const bool halves = machine_.products.depth_per_word == 2;
-    if (!program_.training && halves && ++runs_ == 3) method_.keep_packed(weights);
-    method_.run(input(frame), weights, output(frame), batch.size(), frame.scratch);
+    float* packed = keeps_ && ++runs_ >= 3
+                        ? kept_.update(frame, batch, [&](float* to) { method_.pack(weights, to); })
+                        : kept_.find(frame, batch);
+    method_.run(input(frame), weights, output(frame), batch.size(), frame.scratch, packed);
   }
 
  private:
+  bool keeps_;
+  KeptWeights kept_;
   uint64_t version_ = 0;
   int64_t runs_ = 0;  ///< with these weights
 };
@@ -80,7 +85,7 @@ class Learn final : public DenseKernel<DenseWeightGradient> {
     if (update_ != nullptr) {
       target = {.velocity = frame.at<float>(update_->velocity),
                 .weights = frame.at<float>(update_->weights),
-                .step = {update_->momentum, update_->decay, batch.rate * update_->rate_factor}};
+                .step = step_of(*update_, frame, batch)};
     }
     method_.run(input(frame), output(frame), target, batch.size(), frame.scratch);
   }
@@ -91,9 +96,9 @@ class Learn final : public DenseKernel<DenseWeightGradient> {
 
 }  // namespace
 
-KernelPointer make_dense(const Machine& machine, const Program& program, const ProductPass& op,
-                         const Update* update) {
-  if (op.pass == Pass::forward) return std::make_unique<Forward>(machine, program, op);
+KernelPointer make_dense(const Machine& machine, WeightForms& forms, const Program& program,
+                         const ProductPass& op, const Update* update) {
+  if (op.pass == Pass::forward) return std::make_unique<Forward>(machine, forms, program, op);
   if (op.pass == Pass::input_gradient) return std::make_unique<Backward>(machine, program, op);
   return std::make_unique<Learn>(machine, program, op, update);
 }

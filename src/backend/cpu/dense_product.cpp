@@ -1,9 +1,7 @@
 #include "backend/cpu/dense_product.h"
 
 #include <algorithm>
-#include <numeric>
-
-#include "base/memory.h"
+#include <bit>
 
 namespace rectifier::backend::cpu {
 namespace {
@@ -12,6 +10,8 @@ namespace {
 constexpr int forward_span_columns = 512;
 constexpr int gradient_range_columns = 256;
 constexpr int update_span_columns = 1024;
+// With no more images than this, the time goes in fetching the weights that their steps need.
+constexpr int few_images = 4;
 
 /// Gives each task a stretch of the pieces, so that a piece can prefetch the next.
 template <class Visit>
@@ -30,147 +30,137 @@ void for_each_in_stretches(const Machine& machine, const DenseShape& shape, int6
 DenseForward::DenseForward(const Machine& machine, DenseShape shape)
     : machine_(machine),
       shape_(shape),
-      blocks_(shape.inputs, usual_depth * machine.products.depth_per_word, machine.products.lanes),
+      blocks_(shape.inputs, usual_depth, 2 * machine.products.lanes),
       spans_(blocks_.count, forward_span_columns / blocks_.size),
-      ranges_(shape.outputs, left_panel_rows, row_group),
-      columns_(shape.batch <= machine.products.slab ? machine.padded(shape.batch)
-                                                    : round_up(shape.batch, machine.products.slab)),
-      weight_panels_(Panels::of_rows(machine.products, ranges_.size, blocks_.size)),
-      image_rows_(Panels::of_rows(machine.products, machine.products.slab, blocks_.size)),
-      input_panels_(Panels::of_columns(machine.products, std::min(columns_, machine.products.slab),
-                                       blocks_.size)),
-      inputs_(scratch_.add(input_panels_.floats() * blocks_.count *
-                           divide_up(columns_, machine.products.slab))),
-      staged_(scratch_.add(image_rows_.floats(), shape.threads)),
+      slabs_(shape.outputs,
+             std::min(machine.products.slab, divide_up(shape.outputs, shape.threads)),
+             machine.products.lanes),
+      weight_panels_(Panels::of_columns(machine.products, slabs_.size, blocks_.size)),
+      input_panels_(Panels::of_rows(machine.products, shape.batch, blocks_.size)),
+      inputs_(scratch_.add(input_panels_.floats() * blocks_.count)),
+      patterns_(scratch_.add(2 * (int64_t{shape.batch} + 2), blocks_.count)),
       weights_(scratch_.add(weight_panels_.floats(), shape.threads)),
-      sums_(scratch_.add(int64_t{ranges_.size} * std::max(columns_, machine.products.lanes *
-                                                                        machine.products.lanes / 4),
-                         shape.threads)),
-      transposed_(scratch_.add(int64_t{ranges_.size} * columns_, shape.threads)) {}
+      sums_(scratch_.add(int64_t{shape.batch} * slabs_.size, shape.threads)) {}
 
-void DenseForward::run(Rows input, const float* weights, Rows output, int images,
-                       void* scratch) const {
-  if (images <= machine_.products.lanes / 4)
-    return run_few(input, weights, output, images, scratch);
-  const Parts slabs(images, machine_.products.slab, machine_.products.lanes);
-  for_each_in_stretches(machine_, shape_, blocks_.count, [&](int64_t block, int worker) {
-    pack_input(input, slabs, block, scratch, worker);
-  });
-  for_each_in_stretches(machine_, shape_, ranges_.count, [&](int64_t range, int worker) {
-    for (int span = 0; span < spans_.count; ++span) {
-      multiply_span(weights, slabs, range * spans_.count + span, scratch, worker);
-    }
-    float* transposed = transposed_.in(scratch, worker);
-    const int outputs = ranges_.length(range);
-    transpose(sums_.in(scratch, worker), outputs, images, columns_, transposed, outputs);
-    machine_.pointwise.convert({{transposed, outputs}}, {output.at(0, ranges_.begin(range))},
-                               {1, images, outputs});
-  });
-}
-
-/// With so few images the vectors lie along the inputs instead.
-void DenseForward::run_few(Rows input, const float* weights, Rows output, int images,
-                           void* scratch) const {
-  const ProductRoutines& products = machine_.products;
-  const int64_t lanes = products.lanes;
-  const Panels inputs = Panels::of_rows(products, images, blocks_.size);
-  for (int block = 0; block < blocks_.count; ++block) {
-    products.pack_rows(input.at(0, blocks_.begin(block)), images, blocks_.length(block),
-                       inputs.at(inputs_.in(scratch), block), 1);
-  }
-  for_each_in_stretches(machine_, shape_, ranges_.count, [&](int64_t range, int worker) {
+void DenseForward::run(Rows input, const float* weights, Rows output, int images, void* scratch,
+                       float* packed) const {
+  const Run run{weights, packed, images, scratch};
+  for_each_in_stretches(machine_, shape_, blocks_.count,
+                        [&](int64_t block, int /*worker*/) { pack_input(run, input, block); });
+  for_each_in_stretches(machine_, shape_, slabs_.count, [&](int64_t slab, int worker) {
     float* sums = sums_.in(scratch, worker);
-    const int outputs = ranges_.length(range);
-    for (int block = 0; block < blocks_.count; ++block) {
-      const Panel left = weight_panel(weights, range, block, scratch, worker);
-      for (int image = 0; image < images; ++image) {
-        products.multiply_vector(left, outputs, inputs.at(inputs_.in(scratch), block, image),
-                                 blocks_.length(block), sums + image * lanes * outputs, block > 0);
-      }
+    if (packed != nullptr) {
+      multiply_packed(run, slab, sums);
+    } else {
+      for (int span = 0; span < spans_.count; ++span)
+        multiply_span(run, slab * spans_.count + span, sums, worker);
     }
-    float* totals = transposed_.in(scratch, worker);
-    for (int i = 0; i < images * outputs; ++i, sums += lanes)
-      totals[i] = std::accumulate(sums, sums + lanes, 0.0F);
-    machine_.pointwise.convert({{totals, outputs}}, {output.at(0, ranges_.begin(range))},
-                               {1, images, outputs});
+    machine_.pointwise.convert({{sums, slabs_.size}}, {output.at(0, slabs_.begin(slab))},
+                               {1, images, slabs_.length(slab)});
   });
 }
 
-Panel DenseForward::weight_panel(const float* weights, int64_t range, int64_t block, void* scratch,
-                                 int worker) const {
-  if (packed_valid_) return weight_panels_.at(packed(), range * blocks_.count + block);
-  return pack_weights(weights, range, block, weights_.in(scratch, worker), 0);
+void DenseForward::pack(const float* weights, float* packed) const {
+  machine_.pool.parallel_for(slabs_.count, [&](int64_t slab, int /*worker*/) {
+    for (int block = 0; block < blocks_.count; ++block) {
+      pack_weights(weights, slab, block, weight_panels_.at(packed, slab * blocks_.count + block));
+    }
+  });
 }
 
-void DenseForward::pack_input(Rows input, const Parts& slabs, int64_t block, void* scratch,
-                              int worker) const {
+DenseForward::Pattern DenseForward::pattern(const Run& run, int64_t block) const {
+  auto* masks = reinterpret_cast<uint64_t*>(patterns_.in(run.scratch, block));
+  return {masks + 2, masks[0], masks[1]};
+}
+
+void DenseForward::pack_input(const Run& run, Rows input, int64_t block) const {
   const ProductRoutines& products = machine_.products;
-  const Panel staged = image_rows_.at(staged_.in(scratch, worker), 0);
-  for (int slab = 0; slab < slabs.count; ++slab) {
-    const Panel panel = input_panels_.at(inputs_.in(scratch), block * slabs.count + slab);
-    std::fill_n(panel.words, input_panels_.floats(), 0.0F);
-    products.pack_rows(input.at(slabs.begin(slab), blocks_.begin(block)), slabs.length(slab),
-                       blocks_.length(block), {staged.words, panel.scales, staged.index_stride}, 1);
-    transpose(staged.words, slabs.length(slab), products.steps(blocks_.length(block)),
-              staged.index_stride, panel.words, panel.step_stride);
+  const Panel panel = input_panels_.at(inputs_.in(run.scratch), block);
+  products.pack_rows(input.at(0, blocks_.begin(block)), run.images, blocks_.length(block), panel);
+  const Pattern found = pattern(run, block);
+  found.any = found.sparse = 0;
+  if (products.depth_per_word == 1) return;  // 0 times an infinite weight is not 0
+
+  const int steps = products.steps(blocks_.length(block));
+  int64_t taken = 0;
+  for (int64_t image = 0; image < run.images; ++image) {
+    const Word* words = panel.words + image * panel.index_stride;
+    uint64_t mask = 0;
+    for (int step = 0; step < steps; ++step)
+      mask |= uint64_t{std::bit_cast<uint32_t>(words[step]) != 0} << step;
+    found.rows[image] = mask;
+    found.any |= mask;
+    taken += std::popcount(mask);
+  }
+  // Finding a step costs the same however wide the slab is.
+  const int64_t vectors = slabs_.size / products.lanes;
+  const bool cheaper = taken * (2 * vectors + 3) < 2 * vectors * steps * run.images;
+  found.sparse = run.images <= few_images || cheaper ? 1 : 0;
+}
+
+void DenseForward::pack_weights(const float* weights, int64_t slab, int64_t block, Panel to) const {
+  machine_.products.pack_transposed(
+      Rows(weights, shape_.inputs).at(slabs_.begin(slab), blocks_.begin(block)),
+      slabs_.length(slab), blocks_.length(block), to);
+}
+
+void DenseForward::multiply_packed(const Run& run, int64_t slab, float* sums) const {
+  for (int block = 0; block < blocks_.count; ++block) {
+    const int64_t index = slab * blocks_.count + block;
+    const Panel next = weight_panels_.at(run.packed, index + 1);
+    const int next_block = (block + 1) % blocks_.count;
+    Prefetcher prefetcher;
+    if (run.images <= few_images) {
+      for (uint64_t mask = pattern(run, next_block).any; mask != 0; mask &= mask - 1) {
+        Rows(next.words + std::countr_zero(mask) * next.step_stride, 0).prefetch(1, slabs_.size);
+      }
+      Rows(next.scales, 0).prefetch(1, slabs_.size);
+    } else {
+      prefetcher.add(next.words, weight_panels_.bytes());
+      prefetcher.add(input_panels_.at(inputs_.in(run.scratch), next_block).words,
+                     input_panels_.bytes() * run.images / shape_.batch);
+      prefetcher.spread_over(pattern(run, block).sparse != 0
+                                 ? run.images
+                                 : machine_.products.ticks(run.images, blocks_.size));
+    }
+    multiply(run, slab, block, weight_panels_.at(run.packed, index), sums, prefetcher);
   }
 }
 
-Panel DenseForward::pack_weights(const float* weights, int64_t range, int64_t block, float* memory,
-                                 int64_t panel) const {
-  const Panel packed = weight_panels_.at(memory, panel);
-  machine_.products.pack_rows(
-      Rows(weights, shape_.inputs).at(ranges_.begin(range), blocks_.begin(block)),
-      ranges_.length(range), blocks_.length(block), packed, 1);
-  return packed;
-}
-
-/// `piece` counts the spans of all ranges.
-void DenseForward::multiply_span(const float* weights, const Parts& slabs, int64_t piece,
-                                 void* scratch, int worker) const {
-  const ProductRoutines& products = machine_.products;
-  const int64_t range = piece / spans_.count;
+/// `piece` counts the spans of all slabs.
+void DenseForward::multiply_span(const Run& run, int64_t piece, float* sums, int worker) const {
+  const int64_t slab = piece / spans_.count;
   const int64_t span = piece % spans_.count;
-
   Prefetcher prefetcher;
-  if (const int64_t next_range = (piece + 1) / spans_.count; next_range < ranges_.count) {
+  if (const int64_t next_slab = (piece + 1) / spans_.count; next_slab < slabs_.count) {
     const int64_t next = (piece + 1) % spans_.count;
     const int64_t block = spans_.begin(next);
-    if (packed_valid_) {
-      prefetcher.add(weight_panels_.at(packed(), next_range * blocks_.count + block).words,
-                     spans_.length(next) * weight_panels_.bytes());
-    } else {
-      prefetcher.add(
-          Rows(weights, shape_.inputs).at(ranges_.begin(next_range), blocks_.begin(block)),
-          ranges_.length(next_range), int64_t{spans_.length(next)} * blocks_.size);
-    }
-    prefetcher.add(input_panels_.at(inputs_.in(scratch), block * slabs.count).words,
-                   input_panels_.bytes() * spans_.length(next) * slabs.count);
+    prefetcher.add(
+        Rows(run.weights, shape_.inputs).at(slabs_.begin(next_slab), blocks_.begin(block)),
+        slabs_.length(next_slab), int64_t{spans_.length(next)} * blocks_.size);
+    prefetcher.add(input_panels_.at(inputs_.in(run.scratch), block).words,
+                   input_panels_.bytes() * spans_.length(next));
   }
-  prefetcher.spread_over(products.ticks(ranges_.length(range), blocks_.size) * spans_.length(span) *
-                         slabs.count);
+  prefetcher.spread_over(int64_t{run.images} * spans_.length(span));
 
+  const Panel weights = weight_panels_.at(weights_.in(run.scratch, worker), 0);
   for (int64_t block = spans_.begin(span); block < spans_.begin(span) + spans_.length(span);
        ++block) {
-    const Panel left = weight_panel(weights, range, block, scratch, worker);
-    for (int slab = 0; slab < slabs.count; ++slab) {
-      products.multiply(left, ranges_.length(range),
-                        input_panels_.at(inputs_.in(scratch), block * slabs.count + slab),
-                        slabs.length(slab), blocks_.length(block),
-                        sums_.in(scratch, worker) + slabs.begin(slab), columns_, block > 0,
-                        prefetcher);
-    }
+    pack_weights(run.weights, slab, block, weights);
+    multiply(run, slab, block, weights, sums, prefetcher);
   }
 }
 
-void DenseForward::keep_packed(const float* weights) {
-  if (!packed_) packed_ = allocate_pages(weight_panels_.bytes() * ranges_.count * blocks_.count);
-  machine_.pool.parallel_for(ranges_.count, [&](int64_t range, int /*worker*/) {
-    for (int block = 0; block < blocks_.count; ++block) {
-      pack_weights(weights, range, block, packed(), range * blocks_.count + block);
-    }
-  });
-  packed_valid_ = true;
+void DenseForward::multiply(const Run& run, int64_t slab, int64_t block, Panel weights, float* sums,
+                            Prefetcher& prefetcher) const {
+  const Panel inputs = input_panels_.at(inputs_.in(run.scratch), block);
+  if (const Pattern found = pattern(run, block); found.sparse != 0) {
+    machine_.products.multiply_sparse(inputs, found.rows, run.images, weights, slabs_.length(slab),
+                                      sums, slabs_.size, block > 0, prefetcher);
+  } else {
+    machine_.products.multiply(inputs, run.images, weights, slabs_.length(slab),
+                               blocks_.length(block), sums, slabs_.size, block > 0, prefetcher);
+  }
 }
 
 DenseInputGradient::DenseInputGradient(const Machine& machine, DenseShape shape)
@@ -193,7 +183,7 @@ void DenseInputGradient::run(Rows output_gradient, const float* weights, Rows in
   for_each_in_stretches(machine_, shape_, blocks_.count, [&](int64_t block, int /*worker*/) {
     machine_.products.pack_rows(output_gradient.at(0, blocks_.begin(block)), images,
                                 blocks_.length(block),
-                                gradient_panels_.at(gradients_.in(scratch), block), 1);
+                                gradient_panels_.at(gradients_.in(scratch), block));
   });
   machine_.pool.parallel_for(ranges_.count, [&](int64_t range, int thread) {
     const int worker = thread % shape_.threads;

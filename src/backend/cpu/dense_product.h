@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 
 #include "backend/cpu/panels.h"
 
@@ -21,43 +20,52 @@ struct DenseShape {
   }
 };
 
-/// output = input * transpose(weights). The weights are the left operand, which needs no
-/// transposition, and the images lie along the vectors.
+/// output = input * transpose(weights). It skips the steps that a rectifier has made zero.
 class DenseForward {
  public:
   DenseForward(const Machine& machine, DenseShape shape);
 
   size_t scratch_bytes() const { return scratch_.bytes(); }
-  void run(Rows input, const float* weights, Rows output, int images, void* scratch) const;
+  /// `packed` may be what pack() made of the weights. It is less to read, and gives the same
+  /// result.
+  void run(Rows input, const float* weights, Rows output, int images, void* scratch,
+           float* packed = nullptr) const;
 
-  /// Keeps the weights packed, which halves what later runs read. Their results do not change.
-  void keep_packed(const float* weights);
-  void forget_packed() { packed_valid_ = false; }
+  size_t packed_bytes() const { return weight_panels_.bytes() * slabs_.count * blocks_.count; }
+  void pack(const float* weights, float* packed) const;
 
  private:
-  void pack_input(Rows input, const Parts& slabs, int64_t block, void* scratch, int worker) const;
-  Panel pack_weights(const float* weights, int64_t range, int64_t block, float* memory,
-                     int64_t panel) const;
-  void multiply_span(const float* weights, const Parts& slabs, int64_t piece, void* scratch,
-                     int worker) const;
-  void run_few(Rows input, const float* weights, Rows output, int images, void* scratch) const;
-  Panel weight_panel(const float* weights, int64_t range, int64_t block, void* scratch,
-                     int worker) const;
-  float* packed() const { return reinterpret_cast<float*>(packed_.get()); }
+  struct Run {
+    const float* weights;
+    float* packed;
+    int images;
+    void* scratch;
+  };
+
+  /// Which steps of a block of the input are not zero.
+  struct Pattern {
+    uint64_t* rows;  ///< a mask for each image
+    uint64_t& any;
+    uint64_t& sparse;  ///< 1 if skipping the others pays
+  };
+
+  Pattern pattern(const Run& run, int64_t block) const;
+  void pack_input(const Run& run, Rows input, int64_t block) const;
+  void pack_weights(const float* weights, int64_t slab, int64_t block, Panel to) const;
+  void multiply_packed(const Run& run, int64_t slab, float* sums) const;
+  void multiply_span(const Run& run, int64_t piece, float* sums, int worker) const;
+  void multiply(const Run& run, int64_t slab, int64_t block, Panel weights, float* sums,
+                Prefetcher& prefetcher) const;
 
   const Machine& machine_;
   DenseShape shape_;
   Parts blocks_;  ///< of the inputs
   Parts spans_;   ///< of the blocks, fetched together
-  Parts ranges_;  ///< of the outputs
-  int columns_;   ///< the batch, in whole slabs
+  Parts slabs_;   ///< of the outputs
   Panels weight_panels_;
-  Panels image_rows_;
   Panels input_panels_;
   ScratchPlan scratch_;
-  ScratchPlan::Slot inputs_, staged_, weights_, sums_, transposed_;
-  std::shared_ptr<std::byte> packed_;
-  bool packed_valid_ = false;
+  ScratchPlan::Slot inputs_, patterns_, weights_, sums_;
 };
 
 /// input gradient = output gradient * weights

@@ -1,5 +1,6 @@
 #include "backend/cpu/direct.h"
 
+#include <cfloat>
 #include <map>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
@@ -58,8 +59,33 @@ bool spoils_weight_gradient(std::string_view kernel, const Product& product) {
          product.input.channels / product.groups < 16;
 }
 
+Description channel_description(const Product& product) {
+  return {{1, product.output.channels, 1, 1}, Type::f32, Tag::nhwc};
+}
+
+/// A norm's scales and biases come first, as two operands, and then the addend. Without a norm the
+/// bias is the convolution's own.
+dnnl::post_ops post_operations(const FusedTail& tail, const Product& product,
+                               const Description& output) {
+  const TailForward& op = *tail.forward;
+  dnnl::post_ops steps;
+  if (tail.norm != nullptr) {
+    steps.append_binary(dnnl::algorithm::binary_mul, channel_description(product));
+    steps.append_binary(dnnl::algorithm::binary_add, channel_description(product));
+  }
+  if (op.addend != no_tensor) steps.append_binary(dnnl::algorithm::binary_add, output);
+  const model::Activation& activation = op.tail.activation;
+  if (activation.kind != model::ActivationKind::identity) {
+    // With a slope of 0 it would take a maximum, which loses NaN.
+    const bool leaks = activation.has_slope() && activation.slope != 0;
+    steps.append_eltwise(dnnl::algorithm::eltwise_relu, leaks ? activation.slope : FLT_MIN, 0);
+  }
+  return steps;
+}
+
 /// Maps stay NHWC; the weights take whatever layout suits the primitive.
-dnnl::primitive_desc describe_pass(const ProductPass& op, int images, Type type) {
+dnnl::primitive_desc describe_pass(const ProductPass& op, const FusedTail& tail, int images,
+                                   Type type) {
   const Product& product = op.product;
   const Description input = map_description(product.input, images, type);
   const Description output = map_description(product.output, images, type);
@@ -71,9 +97,14 @@ dnnl::primitive_desc describe_pass(const ProductPass& op, int images, Type type)
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   attributes.set_deterministic(true);
 
+  if (tail.forward != nullptr) attributes.set_post_ops(post_operations(tail, product, output));
+  const bool biased = tail.forward != nullptr && tail.norm == nullptr;
+  const Description bias =
+      biased ? Description({product.output.channels}, Type::f32, Tag::a) : Description();
+
   dnnl::convolution_forward::primitive_desc forward(engine(), dnnl::prop_kind::forward_training,
-                                                    direct, input, weights, output, strides, pad,
-                                                    pad, attributes);
+                                                    direct, input, weights, bias, output, strides,
+                                                    pad, pad, attributes);
   if (op.pass == Pass::forward) return forward;
   if (op.pass == Pass::input_gradient) {
     return dnnl::convolution_backward_data::primitive_desc(engine(), direct, input, weights, output,
@@ -90,21 +121,28 @@ dnnl::primitive_desc describe_pass(const ProductPass& op, int images, Type type)
 
 class DirectKernel final : public Kernel {
  public:
-  DirectKernel(const Machine& machine, const Program& program, const ProductPass& op)
-      : op_(op),
-        training_(program.training),
+  DirectKernel(const Machine& machine, WeightForms& forms, const Program& program,
+               const ProductPass& op, const FusedTail& tail)
+      : forms_(forms),
+        program_(program),
+        op_(op),
+        tail_(tail),
+        keeps_(op.pass != Pass::weight_gradient && KeptWeights::last(program, op.weights)),
         type_(machine.activation_type == ElementType::bf16 ? Type::bf16 : Type::f32),
         adapter_(machine.pool),
         stream_(dnnl::threadpool_interop::make_stream(engine(), &adapter_)),
         plain_weights_(
             {weight_sizes(op.product), Type::f32, op.product.groups > 1 ? Tag::gohwi : Tag::ohwi},
             engine(), nullptr) {
+    if (tail.forward != nullptr)
+      values_.emplace(machine, tail.forward->tail, tail.norm, program.batch);
     const Variant& planned = variant(program.batch);
     name_ = std::string("oneDNN ") + planned.description.impl_info_str();
     scratch_bytes_ = planned.scratch_bytes;
   }
 
   std::string name() const override { return name_; }
+  size_t operation_count() const override { return 1 + tail_.operation_count(); }
   size_t scratch_bytes() const override { return scratch_bytes_; }
 
   void run(const Frame& frame, const Batch& batch) override {
@@ -113,15 +151,25 @@ class DirectKernel final : public Kernel {
     auto* scratch =
         current.own_scratch ? current.own_scratch.get() : static_cast<std::byte*>(frame.scratch);
     current.input.set_data_handle(frame.at(op_.input));
-    current.output.set_data_handle(frame.at(op_.output));
+    current.output.set_data_handle(frame.at(values_ ? tail_.forward->output : op_.output));
     current.scratchpad.set_data_handle(scratch);
     plain_weights_.set_data_handle(frame.at(op_.weights));
-    if (training_) current.weights.set_data_handle(scratch + current.weights_offset);
+    if (values_) {
+      const Unit unit = values_->load_fixed(frame);
+      current.bias.set_data_handle(const_cast<float*>(unit.bias));
+      if (current.scales) current.scales.set_data_handle(const_cast<float*>(unit.scales));
+      if (current.addend) current.addend.set_data_handle(frame.at(tail_.forward->addend));
+    }
 
     const bool learns = op_.pass == Pass::weight_gradient;
-    if (!learns && (training_ || current.weights_version != batch.weights_version)) {
-      current.reorder.execute(stream_, plain_weights_, current.weights);
-      current.weights_version = batch.weights_version;
+    const auto place_weights = [&](void* memory) {
+      current.weights.set_data_handle(memory);
+      if (!learns) current.reorder.execute(stream_, plain_weights_, current.weights);
+    };
+    if (current.kept) {
+      current.weights.set_data_handle(current.kept->update(frame, batch, place_weights));
+    } else {
+      place_weights(scratch + current.weights_offset);
     }
     current.primitive.execute(stream_, current.arguments);
     if (learns) current.reorder.execute(stream_, current.weights, plain_weights_);
@@ -138,9 +186,9 @@ class DirectKernel final : public Kernel {
 
     dnnl::primitive primitive;
     dnnl::reorder reorder;
-    dnnl::memory input, weights, output, scratchpad;
+    dnnl::memory input, weights, scales, bias, addend, output, scratchpad;
     std::unordered_map<int, dnnl::memory> arguments;
-    uint64_t weights_version = 0;
+    std::optional<KeptWeights> kept;
   };
 
   Variant& variant(int images) {
@@ -148,7 +196,7 @@ class DirectKernel final : public Kernel {
     dnnl_threadpool_interop_set_max_concurrency(adapter_.get_num_threads());
     Variant made;
     try {
-      made.description = describe_pass(op_, images, type_);
+      made.description = describe_pass(op_, tail_, images, type_);
     } catch (const dnnl::error& error) {
       fail("oneDNN has no kernel for {} ({}); try --precision fp32.",
            describe(ProductForward{op_.product}), error.what());
@@ -156,11 +204,16 @@ class DirectKernel final : public Kernel {
     made.weights_layout = op_.pass == Pass::weight_gradient ? made.description.diff_weights_desc(0)
                                                             : made.description.weights_desc(0);
     made.weights_offset = round_up<size_t>(made.description.scratchpad_desc().get_size(), 256);
-    made.scratch_bytes = made.weights_offset + (training_ ? made.weights_layout.get_size() : 0);
+    made.scratch_bytes = made.weights_offset + (keeps_ ? 0 : made.weights_layout.get_size());
     if (!variants_.empty() && made.scratch_bytes > scratch_bytes_) {
       made.own_scratch = allocate_pages(made.scratch_bytes);
     }
-    return variants_[images] = made;
+    if (keeps_) {
+      const std::vector<uint8_t> layout = made.weights_layout.get_blob();
+      made.kept.emplace(forms_, program_, op_.weights, std::string(layout.begin(), layout.end()),
+                        made.weights_layout.get_size());
+    }
+    return variants_.emplace(images, std::move(made)).first->second;
   }
 
   void compile(Variant& made) const {
@@ -174,17 +227,38 @@ class DirectKernel final : public Kernel {
     made.output = {forward ? description.dst_desc(0) : description.diff_dst_desc(0), engine(),
                    nullptr};
     made.scratchpad = {description.scratchpad_desc(), engine(), nullptr};
-    made.weights = {made.weights_layout, engine(), training_ ? nullptr : DNNL_MEMORY_ALLOCATE};
+    made.weights = {made.weights_layout, engine(), nullptr};
     made.reorder = learns ? dnnl::reorder(made.weights, plain_weights_)
                           : dnnl::reorder(plain_weights_, made.weights);
     made.arguments = {{back ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC, made.input},
                       {learns ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS, made.weights},
                       {forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, made.output},
                       {DNNL_ARG_SCRATCHPAD, made.scratchpad}};
+    if (values_) add_tail_arguments(made);
   }
 
+  void add_tail_arguments(Variant& made) const {
+    int step = 0;
+    const auto operand = [&](const Description& layout) {
+      return made.arguments[DNNL_ARG_ATTR_MULTIPLE_POST_OP(step++) | DNNL_ARG_SRC_1] = {
+                 layout, engine(), nullptr};
+    };
+    if (tail_.norm != nullptr) {
+      made.scales = operand(channel_description(op_.product));
+      made.bias = operand(channel_description(op_.product));
+    } else {
+      made.arguments[DNNL_ARG_BIAS] =
+          made.bias = {made.description.weights_desc(1), engine(), nullptr};
+    }
+    if (tail_.forward->addend != no_tensor) made.addend = operand(made.description.dst_desc(0));
+  }
+
+  WeightForms& forms_;
+  const Program& program_;
   ProductPass op_;
-  bool training_;
+  FusedTail tail_;
+  std::optional<NormedUnitValues> values_;
+  bool keeps_;  ///< the reordered weights
   Type type_;
   PoolAdapter adapter_;
   dnnl::stream stream_;
@@ -215,8 +289,15 @@ void limit_direct(Isa isa) {
                                            : dnnl::cpu_isa::sse41);
 }
 
-KernelPointer make_direct(const Machine& machine, const Program& program, const ProductPass& op) {
-  return std::make_unique<DirectKernel>(machine, program, op);
+bool direct_fuses(const Tail& tail) {
+  using enum model::ActivationKind;
+  const model::ActivationKind kind = tail.activation.kind;
+  return tail.elementwise() && (kind == identity || kind == relu || kind == leaky_relu);
+}
+
+KernelPointer make_direct(const Machine& machine, WeightForms& forms, const Program& program,
+                          const ProductPass& op, const FusedTail& tail) {
+  return std::make_unique<DirectKernel>(machine, forms, program, op, tail);
 }
 
 }  // namespace rectifier::backend::cpu

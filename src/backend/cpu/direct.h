@@ -1,7 +1,7 @@
 #pragma once
 
-#include <memory>
-
+#include "backend/cpu/fused_tail.h"
+#include "backend/cpu/kept_weights.h"
 #include "backend/cpu/kernels.h"
 
 // Direct convolution through oneDNN, on our thread pool.
@@ -19,6 +19,10 @@ DirectAbilities direct_abilities();
 /// Holds oneDNN to `isa` for the rest of the process. It must come before any other use of oneDNN.
 void limit_direct(Isa isa);
 
-KernelPointer make_direct(const Machine& machine, const Program& program, const ProductPass& op);
+/// Whether oneDNN's forward pass can also do this tail.
+bool direct_fuses(const Tail& tail);
+
+KernelPointer make_direct(const Machine& machine, WeightForms& forms, const Program& program,
+                          const ProductPass& op, const FusedTail& tail);
 
 }  // namespace rectifier::backend::cpu

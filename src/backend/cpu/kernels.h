@@ -47,9 +47,6 @@ Step step_of(const Update& op, const Frame& frame, const Batch& batch);
 KernelPointer make_updates(const Machine& machine, const Program& program,
                            std::span<const Operation> operations);
 
-/// With an `update`, the weight gradient is applied tile by tile and never stored.
-KernelPointer make_dense(const Machine& machine, const Program& program, const ProductPass& op,
-                         const Update* update);
 KernelPointer make_local(const Machine& machine, const Program& program, const ProductPass& op);
 
 inline Rows rows_of(const Program& program, const Frame& frame, TensorId tensor, int64_t stride) {

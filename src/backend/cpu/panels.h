@@ -42,9 +42,6 @@ class Panels {
   int64_t step_stride_;
 };
 
-/// The most columns in one multiplication, on any instruction set.
-constexpr int max_slab = 64;
-
 /// The rows of a left operand that are packed together. It is a multiple of every vector's lanes
 /// and of the row group, and keeps a panel in L1 beside the right operand's.
 constexpr int left_panel_rows = 48;

@@ -6,35 +6,36 @@
 namespace rectifier::backend::cpu {
 
 bool winograd_fuses(const TileRoutines& tile, const Tail& tail) {
-  if (tail.lrn || tail.dropout || tail.saved == Saved::input) return false;
   // No window may cross the edge of a tile.
   return !tail.pool || (tail.pool->pad == 0 && tail.pool->size == tail.pool->stride &&
                         tile.outputs % tail.pool->size == 0);
 }
 
 TileWriter::TileWriter(const Machine& machine, const Program& program, TensorId target,
-                       const Shape& shape, int tile_size, const TailForward* tail,
-                       const TailBackward* tail_gradient, int64_t shares, ScratchPlan& scratch)
+                       const Shape& shape, int tile_size, const FusedTail& tail, int64_t shares,
+                       ScratchPlan& scratch)
     : machine_(machine),
       program_(program),
       shape_(shape),
       tile_size_(tile_size),
-      tail_(tail),
-      tail_gradient_(tail_gradient),
+      tail_(tail.forward),
+      tail_gradient_(tail.gradient),
       target_(target) {
-  if (tail != nullptr) {
-    target_ = tail->output;
-    values_.emplace(machine, tail->tail);
+  if (const TailForward* op = tail.forward) {
+    target_ = op->output;
+    second_ = op->addend;
+    values_.emplace(machine, op->tail, tail.norm, program.batch);
   }
-  if (tail_gradient != nullptr) {
-    target_ = tail_gradient->input_gradient;
-    values_.emplace(machine, tail_gradient->tail);
-    sums_.emplace(machine, *tail_gradient, shares, scratch);
+  if (const TailBackward* op = tail.gradient) {
+    target_ = op->input_gradient;
+    second_ = op->output_gradient == target ? op->other_gradient : op->output_gradient;
+    values_.emplace(machine, op->tail, nullptr, program.batch);
+    sums_.emplace(machine, *op, shares, scratch);
   }
 }
 
 void TileWriter::start(const Frame& frame, int64_t shares) {
-  if (values_) unit_ = values_->load(frame);
+  if (values_) unit_ = values_->load_fixed(frame);
   if (sums_) sums_->clear(frame, shares);
 }
 
@@ -55,7 +56,8 @@ Extent TileWriter::extent(TilePlace at, int channels) const {
 void TileWriter::prefetch(const Frame& frame, TilePlace at, int channel, int channels) const {
   if (tail_ != nullptr && tail_->tail.pool) return;
   const Extent held = extent(at, channels);
-  for (const TensorId tensor : {target_, sums_ ? tail_gradient_->saved : no_tensor}) {
+  for (const TensorId tensor : {target_, second_, sums_ ? tail_gradient_->saved : no_tensor}) {
+    if (tensor == no_tensor) continue;
     const Rows corner = area(frame, tensor, at, channel).pixels;
     for (int64_t y = 0; y < held.rows; ++y)
       corner.at(y * shape_.width).prefetch(held.columns, channels);
@@ -69,6 +71,7 @@ void TileWriter::write(const Frame& frame, TilePlace at, int channel, int channe
   const PointwiseRoutines& pointwise = machine_.pointwise;
   if (sums_) {
     UnitGradient maps{.gradient = source,
+                      .other = area(frame, second_, at, channel),
                       .saved = area(frame, tail_gradient_->saved, at, channel),
                       .saved_is_input = tail_gradient_->tail.saved == Saved::input,
                       .result = area(frame, target_, at, channel)};
@@ -77,7 +80,8 @@ void TileWriter::write(const Frame& frame, TilePlace at, int channel, int channe
   } else if (tail_ == nullptr) {
     pointwise.convert(source, area(frame, target_, at, channel), held);
   } else if (!tail_->tail.pool) {
-    pointwise.activate(source, area(frame, target_, at, channel), held, unit_.from(channel));
+    pointwise.activate_sum(source, area(frame, second_, at, channel),
+                           area(frame, target_, at, channel), held, unit_.from(channel));
   } else {
     pointwise.activate(source, source, held, unit_.from(channel));
     pool(frame, at, channel, held, tile, stride);

@@ -12,8 +12,7 @@ class TileWriter {
  public:
   /// `target` is the convolution's own result, of shape `shape`. `shares` bounds write()'s `share`.
   TileWriter(const Machine& machine, const Program& program, TensorId target, const Shape& shape,
-             int tile_size, const TailForward* tail, const TailBackward* tail_gradient,
-             int64_t shares, ScratchPlan& scratch);
+             int tile_size, const FusedTail& tail, int64_t shares, ScratchPlan& scratch);
 
   void start(const Frame& frame, int64_t shares);
   /// `tile` holds `channels` channels, from `channel` on, with its pixels `stride` apart; it may be
@@ -37,7 +36,8 @@ class TileWriter {
   const TailForward* tail_;
   const TailBackward* tail_gradient_;
   TensorId target_;
-  std::optional<UnitValues> values_;
+  TensorId second_ = no_tensor;  ///< a map that is added to the result
+  std::optional<NormedUnitValues> values_;
   std::optional<UnitSums> sums_;
   Unit unit_;
 };

@@ -31,6 +31,11 @@ class NormedUnitValues {
 
   void load(const Frame& frame, int images);
   Unit of(int64_t image) const;
+  /// Both at once, where there are no groups.
+  Unit load_fixed(const Frame& frame) {
+    load(frame, 1);
+    return of(0);
+  }
   /// The first image after the group of `image`.
   int64_t group_end(int64_t image) const { return (image / group_ + 1) * group_; }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backend/cpu/fused_tail.h"
+#include "backend/cpu/kept_weights.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/panels.h"
 
@@ -12,14 +14,16 @@ namespace rectifier::backend::cpu {
 /// Whether the output transform can also do this tail, which follows the forward pass.
 bool winograd_fuses(const TileRoutines& tile, const Tail& tail);
 
-/// The forward pass, or the input gradient as a convolution with the filters turned round. At most
-/// one tail is given, and it is done on each tile as it leaves the transform.
-KernelPointer make_winograd_convolution(const Machine& machine, const Program& program,
-                                        const ProductPass& op, const TileRoutines& tile,
-                                        const TailForward* tail, const TailBackward* tail_gradient);
+/// The forward pass, or the input gradient as a convolution with the filters turned round. The
+/// tail is done on each tile as it leaves the transform.
+KernelPointer make_winograd_convolution(const Machine& machine, WeightForms& forms,
+                                        const Program& program, const ProductPass& op,
+                                        const TileRoutines& tile, const FusedTail& tail);
 
+/// The output gradient must be zero outside its corner `covered`.
 KernelPointer make_winograd_weight_gradient(const Machine& machine, const Program& program,
-                                            const ProductPass& op, const TileRoutines& tile);
+                                            const ProductPass& op, const TileRoutines& tile,
+                                            const Shape& covered);
 
 std::string winograd_name(const Machine& machine, const TileRoutines& tile);
 
@@ -27,7 +31,7 @@ std::string winograd_name(const Machine& machine, const TileRoutines& tile);
 /// doubles with each further point, so this holds it within 1.5 times that of direct bf16.
 inline int deepest_block(const Machine& machine, const TileRoutines& tile, Pass pass) {
   if (machine.products.depth_per_word == 1) return usual_depth;
-  const int depth = tile.side() == max_tile_side ? usual_depth : 2 * usual_depth;
+  const int depth = tile.side() == max_tile_side ? usual_depth : max_tile_depth;
   return pass == Pass::weight_gradient ? depth / 2 : depth;
 }
 
@@ -82,37 +86,41 @@ inline Patch patch_at(Rows maps, const Shape& shape, TilePlace at, TilePlace nex
           .ahead_bytes = (pixel(next) - pixel(at)) * maps.stride * maps.element_bytes()};
 }
 
-/// Transforms a block of the depth for a few vectors of columns, then packs it point by point. The
-/// scale of a column is known only once the whole block has been transformed.
+/// Takes a block of the depth, for a few vectors of columns, through a ColumnTransform.
 class ColumnStage {
  public:
-  ColumnStage(const Machine& machine, const TileRoutines& tile, int depth, int columns,
+  /// For patches of at most `terms` x `terms`.
+  ColumnStage(const Machine& machine, const TileRoutines& tile, int terms, int depth, int columns,
               ScratchPlan& scratch)
       : products_(machine.products),
-        points_(tile.points()),
-        point_stride_(spread_stride(int64_t{depth} * columns)),
-        buffer_(scratch.add(points_ * point_stride_, machine.threads())) {}
+        side_(tile.side()),
+        stride_(spread_stride(int64_t{depth} * terms * products_.lanes)),
+        buffer_(scratch.add(divide_up(columns, products_.lanes) * side_ * stride_,
+                            machine.threads())) {}
 
-  /// `next_patch()` is called once for each step of the depth; `panel(point)` says where to pack.
-  template <class NextPatch, class PanelOf>
-  void run(Expand expand, int columns, int depth, void* scratch, int worker, NextPatch next_patch,
-           const PanelOf& panel) const {
+  /// `next_patch()` is called once for each step of the depth. The first point is packed at `to`,
+  /// and the others `panel_stride` apart.
+  template <class NextPatch>
+  void run(const ColumnTransform& transform, int columns, int depth, void* scratch, int worker,
+           NextPatch next_patch, Panel to, int64_t panel_stride) const {
     float* buffer = buffer_.in(scratch, worker);
-    const int width =
-        round_up(columns, products_.lanes);  // the transform fills the rest with zeros
     for (int64_t step = 0; step < depth; ++step) {
-      expand(next_patch(), columns, buffer + step * width, point_stride_);
+      transform.start(next_patch(), columns, buffer + step * transform.terms * products_.lanes,
+                      stride_);
     }
-    for (int point = 0; point < points_; ++point) {
-      products_.pack_columns({buffer + point * point_stride_, width}, width, depth, panel(point));
+    for (int first = 0; first < columns; first += products_.lanes) {
+      for (int column = 0; column < side_; ++column, buffer += stride_) {
+        const int64_t offset = first + column * side_ * panel_stride;
+        transform.finish(buffer, depth, products_.depth_per_word == 2,
+                         {to.words + offset, to.scales + offset, 1, to.step_stride}, panel_stride);
+      }
     }
   }
 
  private:
   const ProductRoutines& products_;
-
-  int points_;
-  int64_t point_stride_;
+  int side_;
+  int64_t stride_;  ///< from one column of points to the next
   ScratchPlan::Slot buffer_;
 };
 

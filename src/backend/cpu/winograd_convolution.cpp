@@ -8,48 +8,48 @@
 namespace rectifier::backend::cpu {
 namespace {
 
-/// A batch of tiles reads all the filters once. While those fit L2 a small batch keeps the tiles
-/// there too; otherwise the batch must be large enough to hide the filters' journey from memory.
+// For each thread, the transformed tiles that can wait in L3 until all have been made.
+constexpr int64_t most_shared_words = 3 << 18;
+
+/// A batch of tiles reads all the filters once. While those are small, a small batch keeps the
+/// tiles in L2; otherwise the batch must be large enough to hide the filters' journey from memory.
 int wanted_batch_tiles(int64_t filter_bytes) {
-  if (filter_bytes <= int64_t{512} << 10) return 24;
-  return filter_bytes <= int64_t{8} << 20 ? 72 : 96;
+  if (filter_bytes <= int64_t{3} << 20) return 24;
+  return filter_bytes <= int64_t{8} << 20 ? 36 : 96;
 }
 
 /// Tiles go through the three stages in batches: the input transform of all channels, then for each
 /// slab of output channels a product at every point and the output transform.
 class WinogradConvolution final : public Kernel {
  public:
-  WinogradConvolution(const Machine& machine, const Program& program, const ProductPass& op,
-                      const TileRoutines& tile, const TailForward* tail,
-                      const TailBackward* tail_gradient)
+  WinogradConvolution(const Machine& machine, WeightForms& forms, const Program& program,
+                      const ProductPass& op, const TileRoutines& tile, const FusedTail& tail)
       : machine_(machine),
         program_(program),
         tile_(tile),
-        fused_(tail != nullptr || tail_gradient != nullptr),
+        operations_(1 + tail.operation_count()),
         forward_(op.pass == Pass::forward),
         source_(forward_ ? op.input : op.output),
         source_shape_(forward_ ? op.product.input : op.product.output),
         target_shape_(forward_ ? op.product.output : op.product.input),
         pad_(forward_ ? op.product.pad : tile.taps - 1 - op.product.pad),
         groups_(op.product.groups),
-        grid_(target_shape_, tile.outputs),
-        filters_(machine, op, tile, program.training, scratch_),
+        grid_(tail.needed_part(target_shape_), tile.outputs),
+        filters_(machine, forms, program, op, tile, scratch_),
         blocks_(filters_.blocks()),
         slabs_(filters_.slabs()),
         shared_(few_tiles()),
         batch_tiles_(choose_batch_tiles()),
         input_panels_(Panels::of_rows(machine.products, batch_tiles_, blocks_.size)),
-        point_stride_(spread_stride(blocks_.size)),
         tile_stride_(spread_stride(int64_t{tile.points()} * slabs_.size)),
         inputs_(scratch_.add(input_panels_.floats() * tile.points() * blocks_.count,
                              shared_ ? batch_count(program.batch) : machine.threads())),
-        transformed_(scratch_.add(tile.points() * point_stride_, machine.threads())),
         products_(scratch_.add(batch_tiles_ * tile_stride_, machine.threads())),
         writer_(machine, program, forward_ ? op.output : op.input, target_shape_, tile.outputs,
-                tail, tail_gradient, batch_count(program.batch), scratch_) {}
+                tail, batch_count(program.batch), scratch_) {}
 
   std::string name() const override { return winograd_name(machine_, tile_); }
-  size_t operation_count() const override { return fused_ ? 2 : 1; }
+  size_t operation_count() const override { return operations_; }
   size_t scratch_bytes() const override { return scratch_.bytes(); }
 
   void run(const Frame& frame, const Batch& batch) override {
@@ -76,10 +76,13 @@ class WinogradConvolution final : public Kernel {
     float* inputs;
   };
 
+  /// Whole batches would leave a thread idle, or waiting for a slower one.
   bool few_tiles() const {
-    return slabs_.count > 1 &&
-           grid_.count(program_.batch) * groups_ <
-               int64_t{machine_.threads()} * wanted_batch_tiles(filters_.group_bytes());
+    const int64_t each =
+        divide_up<int64_t>(grid_.count(program_.batch) * groups_, machine_.threads());
+    const int64_t batch = wanted_batch_tiles(filters_.group_bytes());
+    const int64_t words = each * tile_.points() * machine_.products.steps(blocks_.total);
+    return slabs_.count > 1 && (each < batch || (each < 4 * batch && words <= most_shared_words));
   }
 
   int choose_batch_tiles() const {
@@ -106,7 +109,7 @@ class WinogradConvolution final : public Kernel {
   void run_private(const Run& run, int64_t batches) const {
     machine_.pool.parallel_for(batches, [&](int64_t index, int worker) {
       const TileBatch tiles = tile_batch(run, index, worker);
-      transform_inputs(run, tiles, 0, tiles.count, worker);
+      transform_inputs(run, tiles, 0, tiles.count);
       for (int slab = 0; slab < slabs_.count; ++slab) finish_slab(run, tiles, slab, worker);
     });
   }
@@ -114,35 +117,33 @@ class WinogradConvolution final : public Kernel {
   /// With few tiles, the threads transform them all together and then divide the filters.
   void run_shared(const Run& run, int64_t batches) const {
     const int64_t pieces = std::min(batch_tiles_, machine_.wanted_tasks());
-    machine_.pool.parallel_for(batches * pieces, [&](int64_t task, int worker) {
+    machine_.pool.parallel_for(batches * pieces, [&](int64_t task, int /*worker*/) {
       const TileBatch tiles = tile_batch(run, task / pieces, task / pieces);
       const int64_t piece = task % pieces;
-      transform_inputs(run, tiles, tiles.count * piece / pieces, tiles.count * (piece + 1) / pieces,
-                       worker);
+      transform_inputs(run, tiles, tiles.count * piece / pieces,
+                       tiles.count * (piece + 1) / pieces);
     });
     machine_.pool.parallel_for(batches * slabs_.count, [&](int64_t task, int worker) {
       finish_slab(run, tile_batch(run, task % batches, task % batches), task / batches, worker);
     });
   }
 
-  void transform_inputs(const Run& run, const TileBatch& tiles, int64_t begin, int64_t end,
-                        int worker) const {
+  void transform_inputs(const Run& run, const TileBatch& tiles, int64_t begin, int64_t end) const {
     const Rows maps = rows_of(program_, run.frame, source_, source_shape_.channels)
                           .at(0, tiles.group * blocks_.total);
-    float* transformed = transformed_.in(run.frame.scratch, worker);
     const int64_t panel_stride = input_panels_.floats() * blocks_.count;  // from point to point
     TilePlace at = grid_.place(tiles.first + begin);
     for (int64_t index = begin; index < end; ++index) {
       const TilePlace next = grid_.after(at);
       for (int block = 0; block < blocks_.count; ++block) {
-        tile_.input(
-            patch_at(maps.at(0, blocks_.begin(block)), source_shape_, at, next, pad_, tile_.side()),
-            blocks_.length(block), transformed, point_stride_);
+        const Patch patch =
+            patch_at(maps.at(0, blocks_.begin(block)), source_shape_, at, next, pad_, tile_.side());
         const Panel first = input_panels_.at(tiles.inputs, block, index);
-        // The transform left zeros up to a whole vector.
-        machine_.products.pack_rows({transformed, point_stride_}, tile_.points(),
-                                    machine_.padded(blocks_.length(block)),
-                                    {first.words, first.scales, panel_stride}, panel_stride);
+        if (machine_.products.depth_per_word == 2) {
+          tile_.input_rows(patch, blocks_.length(block), first, panel_stride);
+        } else {
+          tile_.input(patch, blocks_.length(block), first.words, panel_stride);
+        }
       }
       at = next;
     }
@@ -188,7 +189,7 @@ class WinogradConvolution final : public Kernel {
   const Machine& machine_;
   const Program& program_;
   const TileRoutines& tile_;
-  bool fused_;
+  size_t operations_;
   bool forward_;
   TensorId source_;
   Shape source_shape_;
@@ -203,10 +204,8 @@ class WinogradConvolution final : public Kernel {
   bool shared_;
   int batch_tiles_;
   Panels input_panels_;  ///< by point and block
-  int64_t point_stride_;
   int64_t tile_stride_;
   ScratchPlan::Slot inputs_;
-  ScratchPlan::Slot transformed_;
   ScratchPlan::Slot products_;
   TileWriter writer_;
 };
@@ -217,11 +216,10 @@ std::string winograd_name(const Machine& machine, const TileRoutines& tile) {
   return fmt::format("Winograd F({},{}), {}", tile.outputs, tile.taps, machine.arithmetic());
 }
 
-KernelPointer make_winograd_convolution(const Machine& machine, const Program& program,
-                                        const ProductPass& op, const TileRoutines& tile,
-                                        const TailForward* tail,
-                                        const TailBackward* tail_gradient) {
-  return std::make_unique<WinogradConvolution>(machine, program, op, tile, tail, tail_gradient);
+KernelPointer make_winograd_convolution(const Machine& machine, WeightForms& forms,
+                                        const Program& program, const ProductPass& op,
+                                        const TileRoutines& tile, const FusedTail& tail) {
+  return std::make_unique<WinogradConvolution>(machine, forms, program, op, tile, tail);
 }
 
 }  // namespace rectifier::backend::cpu

@@ -2,12 +2,11 @@
 
 #include <algorithm>
 
-#include "base/memory.h"
-
 namespace rectifier::backend::cpu {
 
-WinogradFilters::WinogradFilters(const Machine& machine, const ProductPass& op,
-                                 const TileRoutines& tile, bool training, ScratchPlan& scratch)
+WinogradFilters::WinogradFilters(const Machine& machine, WeightForms& forms, const Program& program,
+                                 const ProductPass& op, const TileRoutines& tile,
+                                 ScratchPlan& scratch)
     : machine_(machine),
       op_(op),
       tile_(tile),
@@ -18,26 +17,28 @@ WinogradFilters::WinogradFilters(const Machine& machine, const ProductPass& op,
              machine.products.slab, machine.products.lanes),
       vectors_(divide_up(slabs_.total, machine.products.lanes)),
       panels_(Panels::of_columns(machine.products, slabs_.size, blocks_.length(0))),
-      stage_(machine, tile, blocks_.size, machine.products.lanes, scratch),
+      stage_(machine, tile, tile.taps, blocks_.size, machine.products.lanes, scratch),
       gathered_(scratch.add(
           spread_stride(int64_t{blocks_.size} * machine.products.lanes) * tile.taps * tile.taps,
           machine.threads())) {
   const int64_t bytes = group_bytes() * op.product.groups;
-  if (training) {
-    in_scratch_ = scratch.add(bytes / int64_t{sizeof(float)});
+  if (KeptWeights::last(program, op.weights)) {
+    kept_.emplace(forms, program, op.weights,
+                  winograd_name(machine, tile) + (turned_ ? ", turned" : ""), bytes);
   } else {
-    kept_ = allocate_pages(bytes);
+    in_scratch_ = scratch.add(bytes / int64_t{sizeof(float)});
   }
 }
 
 float* WinogradFilters::prepare(const Frame& frame, const Batch& batch) {
-  float* memory = kept_ ? reinterpret_cast<float*>(kept_.get()) : in_scratch_.in(frame.scratch);
-  if (kept_ && kept_version_ == batch.weights_version) return memory;
-  machine_.pool.parallel_for(
-      int64_t{op_.product.groups} * blocks_.count * vectors_,
-      [&](int64_t task, int worker) { transform(frame, memory, task, worker); });
-  kept_version_ = batch.weights_version;
-  return memory;
+  const auto make = [&](float* memory) {
+    machine_.pool.parallel_for(
+        int64_t{op_.product.groups} * blocks_.count * vectors_,
+        [&](int64_t task, int worker) { transform(frame, memory, task, worker); });
+  };
+  if (kept_) return kept_->update(frame, batch, make);
+  make(in_scratch_.in(frame.scratch));
+  return in_scratch_.in(frame.scratch);
 }
 
 /// One vector of output channels over one block of input channels.
@@ -75,9 +76,7 @@ void WinogradFilters::transform(const Frame& frame, float* memory, int64_t task,
         return Patch{
             {gathered + step++ * lanes, tap_stride}, tile_.taps, 0, tile_.taps, 0, tile_.taps};
       },
-      [&](int64_t point) {
-        return panels_.at(memory, first + point * blocks_.count, column % slabs_.size);
-      });
+      panels_.at(memory, first, column % slabs_.size), panels_.floats() * blocks_.count);
 }
 
 }  // namespace rectifier::backend::cpu

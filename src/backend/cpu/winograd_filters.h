@@ -1,6 +1,6 @@
 #pragma once
 
-#include <memory>
+#include <optional>
 
 #include "backend/cpu/winograd.h"
 
@@ -10,10 +10,10 @@ namespace rectifier::backend::cpu {
 /// used: by group, slab of output channels, point and block of input channels.
 class WinogradFilters {
  public:
-  /// For the input gradient, inputs and outputs change places. Training makes the filters anew in
-  /// scratch memory on each run; inference keeps them.
-  WinogradFilters(const Machine& machine, const ProductPass& op, const TileRoutines& tile,
-                  bool training, ScratchPlan& scratch);
+  /// For the input gradient, inputs and outputs change places. Filters that learn are made anew in
+  /// scratch memory on each run; the others are kept.
+  WinogradFilters(const Machine& machine, WeightForms& forms, const Program& program,
+                  const ProductPass& op, const TileRoutines& tile, ScratchPlan& scratch);
 
   const Parts& blocks() const { return blocks_; }
   const Parts& slabs() const { return slabs_; }
@@ -42,8 +42,7 @@ class WinogradFilters {
   ColumnStage stage_;
   ScratchPlan::Slot gathered_;
   ScratchPlan::Slot in_scratch_;
-  std::shared_ptr<std::byte> kept_;
-  uint64_t kept_version_ = 0;
+  std::optional<KeptWeights> kept_;
 };
 
 }  // namespace rectifier::backend::cpu

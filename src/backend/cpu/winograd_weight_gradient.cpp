@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backend/cpu/gradient_shares.h"
 #include "backend/cpu/winograd.h"
 
 namespace rectifier::backend::cpu {
@@ -20,13 +21,13 @@ constexpr int64_t round_floats = 1 << 20;
 class WinogradWeightGradient final : public Kernel {
  public:
   WinogradWeightGradient(const Machine& machine, const Program& program, const ProductPass& op,
-                         const TileRoutines& tile)
+                         const TileRoutines& tile, const Shape& covered)
       : machine_(machine),
         program_(program),
         op_(op),
         tile_(tile),
         groups_(op.product.groups),
-        grid_(op.product.output, tile.outputs),
+        grid_(covered, tile.outputs),
         channels_(op.product.input.channels / groups_, machine.products.slab,
                   machine.products.lanes),
         filters_(op.product.output.channels / groups_, left_panel_rows, machine.products.lanes),
@@ -36,10 +37,10 @@ class WinogradWeightGradient final : public Kernel {
         gradients_{filters_, Panels::of_columns(machine.products, filters_.size, blocks_.size)},
         round_blocks_(choose_round_blocks()),
 
-        stage_(machine, tile, blocks_.size, stage_columns, scratch_),
+        stage_(machine, tile, tile.side(), blocks_.size, stage_columns, scratch_),
         row_stride_(spread_stride(int64_t{tile.points()} * channels_.size)),
         products_(scratch_.add(filters_.size * row_stride_, machine.threads())),
-        other_sums_(scratch_.add(op.product.weight_count(), std::max(shares_ - 1, 0))) {
+        sums_(op, shares_, scratch_) {
     for (Operand* packed : {&inputs_, &gradients_}) {
       packed->memory =
           scratch_.add(block_floats(*packed) * round_blocks_, together() ? 1 : machine.threads());
@@ -62,7 +63,7 @@ class WinogradWeightGradient final : public Kernel {
       run_share({frame, task % groups_, share, worker, share * each,
                  std::min(tiles, (share + 1) * each)});
     });
-    add_sums(frame, shares);
+    sums_.add_up(machine_, frame, shares);
   }
 
  private:
@@ -160,13 +161,14 @@ class WinogradWeightGradient final : public Kernel {
       const Rows some = maps.at(0, channel);
       TilePlace next = grid_.place(round.begin + block * blocks_.size);
       stage_.run(
-          input ? tile_.input : tile_.output_gradient, std::min(stage_columns, channels - channel),
-          block_depth(round, block), round.frame.scratch, worker,
+          input ? tile_.input_columns : tile_.output_gradient,
+          std::min(stage_columns, channels - channel), block_depth(round, block),
+          round.frame.scratch, worker,
           [&] {
             const TilePlace at = std::exchange(next, grid_.after(next));
             return patch_at(some, shape, at, next, pad, side);
           },
-          [&](int point) { return panel(packed, round, part, point, block, channel); });
+          panel(packed, round, part, 0, block, channel), packed.panels.floats() * round_blocks_);
     }
   }
 
@@ -196,7 +198,7 @@ class WinogradWeightGradient final : public Kernel {
     const int channels = channels_.length(slab);
     const int64_t taps = int64_t{tile_.taps} * tile_.taps;
     const int64_t stride = channels_.total;
-    float* gradient = sum_of(round.frame, round.share) + channels_.begin(slab) +
+    float* gradient = sums_.of(round.frame, round.share) + channels_.begin(slab) +
                       (round.group * filters_.total + filters_.begin(range)) * taps * stride;
     alignas(64) float filter[max_tile_side * max_tile_side * max_slab];
     for (int64_t row = 0; row < filters_.length(range); ++row) {
@@ -213,22 +215,6 @@ class WinogradWeightGradient final : public Kernel {
         }
       }
     }
-  }
-
-  float* sum_of(const Frame& frame, int64_t share) const {
-    return share == 0 ? frame.at<float>(op_.weights) : other_sums_.in(frame.scratch, share - 1);
-  }
-
-  void add_sums(const Frame& frame, int64_t shares) const {
-    const Parts pieces(static_cast<int>(op_.product.weight_count()), 1 << 14);
-    machine_.pool.parallel_for(pieces.count, [&](int64_t piece, int /*worker*/) {
-      float* sum = sum_of(frame, 0) + pieces.begin(piece);
-      const int count = pieces.length(piece);
-      for (int share = 1; share < shares; ++share) {
-        const float* addend = sum_of(frame, share) + pieces.begin(piece);
-        for (int i = 0; i < count; ++i) sum[i] += addend[i];
-      }
-    });
   }
 
   const Machine& machine_;
@@ -249,14 +235,15 @@ class WinogradWeightGradient final : public Kernel {
   ColumnStage stage_;
   int64_t row_stride_;
   ScratchPlan::Slot products_;
-  ScratchPlan::Slot other_sums_;
+  GradientShares sums_;
 };
 
 }  // namespace
 
 KernelPointer make_winograd_weight_gradient(const Machine& machine, const Program& program,
-                                            const ProductPass& op, const TileRoutines& tile) {
-  return std::make_unique<WinogradWeightGradient>(machine, program, op, tile);
+                                            const ProductPass& op, const TileRoutines& tile,
+                                            const Shape& covered) {
+  return std::make_unique<WinogradWeightGradient>(machine, program, op, tile, covered);
 }
 
 }  // namespace rectifier::backend::cpu

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "backend/cpu/cpu.h"
+#include "backend/cpu/simd/bands.h"
 #include "backend/cpu/simd/tiles.h"
 #include "backend/reference/reference.h"
 #include "base/random.h"
@@ -78,17 +79,20 @@ void for_each_tile(int taps, Precision precision, const Visit& visit) {
   }
 }
 
+std::vector<Kind> kinds_of_values() {
+  return {{"normal", normal, normal, normal},
+          {"rectified", rectified, normal, rectified},
+          {"uneven", uneven, uneven, uneven},
+          {"sparse", sparse, normal, sparse},
+          {"zero", zero, normal, zero},
+          {"large and small", scaled(1e25), scaled(1e-25), scaled(1e5)},
+          {"small and large", scaled(1e-28), scaled(1e28), scaled(1e-2)}};
+}
+
 TEST(Winograd, ErrorIsAtMostOneAndAHalfTimesThatOfDirectBf16) {
   const auto reference = reference::make_backend();
-  const std::vector<Kind> kinds{{"normal", normal, normal, normal},
-                                {"rectified", rectified, normal, rectified},
-                                {"uneven", uneven, uneven, uneven},
-                                {"sparse", sparse, normal, sparse},
-                                {"zero", zero, normal, zero},
-                                {"large and small", scaled(1e25), scaled(1e-25), scaled(1e5)},
-                                {"small and large", scaled(1e-28), scaled(1e28), scaled(1e-2)}};
   for (int taps = 2; taps <= 5; ++taps) {
-    for (const Kind& kind : kinds) {
+    for (const Kind& kind : kinds_of_values()) {
       for (int pass = 0; pass < 3; ++pass) {
         const ConvolutionData data = deep_data(taps, pass, kind);
         const Numbers exact = run_pass(*reference, data, pass);
@@ -97,6 +101,38 @@ TEST(Winograd, ErrorIsAtMostOneAndAHalfTimesThatOfDirectBf16) {
           EXPECT_LE(test::l2_error(run_pass(device, data, pass), exact), allowed)
               << kind.name << " values, " << test::pass_names[pass];
         });
+      }
+    }
+  }
+}
+
+TEST(Winograd, BandsKeepTheSameBoundAndPassNanAndInfinityOn) {
+  const auto reference = reference::make_backend();
+  const Draw constant = [](RandomStream& /*random*/, size_t /*place*/) { return -3.0; };
+  std::vector<Kind> kinds = kinds_of_values();
+  ThreadPool pool(2);
+  for (const BandRoutines& band : band_routines(best_isa())) {
+    const auto device = make_backend(Precision::mixed, pool,
+                                     {.winograd = Winograd::always, .tile_outputs = band.outputs});
+    for (const int channels : {3, usual_depth / band.taps / 2 * 2}) {
+      SCOPED_TRACE(testing::Message() << band.taps << " taps, " << channels << " channels");
+      const Shape input{12, 112, channels};
+      for (const Kind& kind : kinds) {
+        const ConvolutionData data = make_data(band.taps, input, 4, 1, kind);
+        const Numbers exact = run_pass(*reference, data, 0);
+        EXPECT_LE(test::l2_error(run_pass(*device, data, 0), exact),
+                  1.5 * test::l2_error(direct_bf16(*reference, data, 0), exact))
+            << kind.name;
+      }
+      ConvolutionData data = make_data(band.taps, input, 4, 1, {"", constant, constant, zero});
+      EXPECT_LT(test::l2_error(run_pass(*device, data, 0), run_pass(*reference, data, 0)), 4e-3);
+      for (const double bad :
+           {std::numeric_limits<double>::quiet_NaN(), std::numeric_limits<double>::infinity()}) {
+        data.input[817] = bad;
+        const Numbers exact = run_pass(*reference, data, 0);
+        const Numbers actual = run_pass(*device, data, 0);
+        for (size_t i = 0; i < exact.size(); ++i)
+          ASSERT_TRUE(std::isfinite(exact[i]) || !std::isfinite(actual[i]));
       }
     }
   }

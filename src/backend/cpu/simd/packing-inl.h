@@ -40,77 +40,105 @@ HWY_INLINE Scaling find_scaling(Vector squares, const SumScaled& sum_scaled) {
   return {factor, hn::Add(hn::Div(splat(1), factor), hn::Sub(squares, squares))};
 }
 
+constexpr hn::Repartition<uint16_t, decltype(floats)> half_words;
+
+/// The low half of each lane is the nearest int16: adding 1.5 * 2^23 leaves no room for a fraction.
 HWY_INLINE Integers quantise(Vector value, Vector factor) {
-#if HWY_ARCH_X86
-  // The portable conversion also saturates, which the scaling makes needless.
-  return hn::NearestIntInRange(integers, hn::Mul(value, factor));
-#else
-  return hn::NearestInt(hn::Mul(value, factor));
-#endif
+  return hn::BitCast(integers, hn::MulAdd(value, factor, splat(0x1.8p23F)));
 }
 
-/// The sums of the squares of `size` rows from `first` on, each in lanes / size neighbouring lanes.
-/// Adding neighbours as the halves are joined takes a third of the work of reducing each row alone.
-template <int size, bool scaled, class T>
-HWY_INLINE Vector row_squares(const T* source, int64_t stride, int first, int rows, int depth,
-                              const float* by) {
-  if (first >= rows) return splat(1);
+/// Words of what quantise() gave for two neighbours along the depth.
+HWY_INLINE Vector pair_up(Integers even, Integers odd) {
+  return hn::BitCast(floats, hn::OrAnd(hn::ShiftLeft<16>(odd), even, hn::Set(integers, 0xFFFF)));
+}
+
+/// Loads up to two vectors of elements in whichever order is cheapest: f32 as they lie, bf16 as the
+/// even and the odd ones.
+HWY_INLINE void load_two(const float* from, int count, Vector& first, Vector& second) {
+  first = load(from, count);
+  second = count > lanes ? load(from + lanes, count - lanes) : hn::Zero(floats);
+}
+
+HWY_INLINE void load_two(const Bf16* from, int count, Vector& first, Vector& second) {
+  const auto* bits = reinterpret_cast<const uint16_t*>(from);
+  const Integers both =
+      hn::BitCast(integers, count >= 2 * lanes ? hn::LoadU(half_words, bits)
+                                               : hn::LoadN(half_words, bits, count));
+  first = hn::BitCast(floats, hn::ShiftLeft<16>(both));
+  second = hn::BitCast(floats, hn::And(both, hn::Set(integers, ~0xFFFF)));
+}
+
+/// The words, in their elements' order, of two vectors that load_two() took from a T.
+template <class T>
+HWY_INLINE Vector join_two(Integers first, Integers second) {
+  if constexpr (std::is_same_v<T, Bf16>) return pair_up(first, second);
+  return hn::BitCast(floats, hn::ConcatEven(half_words, hn::BitCast(half_words, second),
+                                            hn::BitCast(half_words, first)));
+}
+
+/// Lane i is the sum of the lanes of `vector(i)`. Adding neighbours as the halves are joined takes
+/// a third of the work of reducing each vector alone.
+template <int size = lanes, class VectorOf>
+HWY_INLINE Vector lane_sums(const VectorOf& vector, int first = 0) {
   if constexpr (size == 1) {
-    Vector sum = hn::Zero(floats);
-    for (int k = 0; k < depth; k += lanes) {
-      Vector value = load(source + first * stride + k, depth - k);
-      if constexpr (scaled) value = hn::Mul(value, splat(by[first]));
-      sum = hn::MulAdd(value, value, sum);
-    }
-    return sum;
+    return vector(first);
   } else {
-    const Vector low = row_squares<size / 2, scaled>(source, stride, first, rows, depth, by);
-    const Vector high =
-        row_squares<size / 2, scaled>(source, stride, first + size / 2, rows, depth, by);
+    const Vector low = lane_sums<size / 2>(vector, first);
+    const Vector high = lane_sums<size / 2>(vector, first + size / 2);
     return hn::Add(hn::ConcatEven(floats, high, low), hn::ConcatOdd(floats, high, low));
   }
 }
 
-template <class T>
-HWY_INLINE void quantise_row(const T* row, int depth, Vector factor, int16_t* to) {
-  constexpr hn::Repartition<int16_t, decltype(floats)> pairs;
-  constexpr hn::Half<decltype(pairs)> singles;
-  int k = 0;
-  for (; k + 2 * lanes <= depth; k += 2 * lanes) {
-    hn::StoreU(hn::OrderedDemote2To(pairs, quantise(load(row + k), factor),
-                                    quantise(load(row + k + lanes), factor)),
-               pairs, to + k);
+template <bool scaled, class T>
+HWY_INLINE Vector row_squares(const T* row, int depth, Vector by) {
+  Vector sums[2] = {hn::Zero(floats), hn::Zero(floats)};
+  for (int k = 0; k < depth; k += 2 * lanes) {
+    Vector values[2];
+    load_two(row + k, depth - k, values[0], values[1]);
+    RECTIFIER_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const Vector value = scaled ? hn::Mul(values[half], by) : values[half];
+      sums[half] = hn::MulAdd(value, value, sums[half]);
+    }
   }
-  for (; k < depth; k += lanes) {
-    hn::StoreU(hn::DemoteTo(singles, quantise(load(row + k, depth - k), factor)), singles, to + k);
+  return hn::Add(sums[0], sums[1]);
+}
+
+template <class T>
+HWY_INLINE void quantise_row(const T* row, int depth, Vector factor, Word* to) {
+  for (int k = 0; k < depth; k += 2 * lanes) {
+    Vector first;
+    Vector second;
+    load_two(row + k, depth - k, first, second);
+    store(join_two<T>(quantise(first, factor), quantise(second, factor)), to + k / 2);
   }
 }
 
-/// Finds the scales of many rows before it uses any, so that the divisions overlap.
+/// Finds the scales of a vector's worth of rows at once.
 template <class T>
-void pack_rows_int16(const T* source, int64_t stride, int count, int depth, Panel to,
-                     int64_t scale_stride) {
-  constexpr int most_rows = 64;
-  HWY_ALIGN float factors[most_rows];
-  HWY_ALIGN float scales[most_rows];
-  for (; count > 0; count -= most_rows) {
-    const int rows = std::min(count, most_rows);
-    for (int first = 0; first < rows; first += lanes) {
-      const Scaling scaling = find_scaling(
-          row_squares<lanes, false>(source, stride, first, rows, depth, nullptr),
-          [&](Vector by) HWY_ATTR {
-            store(by, factors + first);
-            return row_squares<lanes, true>(source, stride, first, rows, depth, factors);
-          });
-      store(scaling.factor, factors + first);
-      store(scaling.scale, scales + first);
-    }
+void pack_rows_int16(const T* source, int64_t stride, int count, int depth, Panel to) {
+  HWY_ALIGN float factors[lanes];
+  HWY_ALIGN float sums[lanes][lanes];
+  for (int first = 0; first < count; first += lanes, source += lanes * stride) {
+    const int rows = std::min(count - first, lanes);
+    const auto squares = [&](auto scaled, Vector by) HWY_ATTR {
+      store(by, factors);
+      for (int row = 0; row < lanes; ++row) {
+        store(row < rows ? row_squares<decltype(scaled)::value>(source + row * stride, depth,
+                                                                splat(factors[row]))
+                         : splat(1),
+              sums[row]);
+      }
+      return lane_sums([&](int row) RECTIFIER_INLINED { return load(sums[row]); });
+    };
+    const Scaling scaling =
+        find_scaling(squares(std::false_type(), splat(1)),
+                     [&](Vector by) HWY_ATTR { return squares(std::true_type(), by); });
+    store(scaling.factor, factors);
+    store(scaling.scale, to.scales + first, rows);
     for (int row = 0; row < rows; ++row) {
-      quantise_row(source, depth, splat(factors[row]), reinterpret_cast<int16_t*>(to.words));
-      *to.scales = scales[row];
-      source += stride;
-      to.words += to.index_stride;
-      to.scales += scale_stride;
+      quantise_row(source + row * stride, depth, splat(factors[row]),
+                   to.words + (first + row) * to.index_stride);
     }
   }
 }
@@ -133,7 +161,6 @@ HWY_INLINE Vector column_squares(const T* column, int64_t stride, int count, int
 
 template <class T>
 void pack_columns_int16(const T* source, int64_t stride, int count, int depth, Panel to) {
-  const Integers low_half = hn::Set(integers, 0xFFFF);
   for (int first = 0; first < count; first += lanes) {
     const T* column = source + first;
     const int width = count - first;
@@ -147,7 +174,7 @@ void pack_columns_int16(const T* source, int64_t stride, int count, int depth, P
       const Integers even = quantise(load(column + k * stride, width), factor);
       const Integers odd = k + 1 < depth ? quantise(load(column + (k + 1) * stride, width), factor)
                                          : hn::Zero(integers);
-      store(hn::BitCast(floats, hn::OrAnd(hn::ShiftLeft<16>(odd), even, low_half)), word);
+      store(pair_up(even, odd), word);
     }
   }
 }
@@ -164,11 +191,11 @@ void copy_padded(const T* source, int64_t stride, int rows, int columns, float* 
 }
 
 template <bool int16>
-void pack_rows(Rows source, int count, int depth, Panel to, int64_t scale_stride) {
+void pack_rows(Rows source, int count, int depth, Panel to) {
   with_type(source.type, [&]<class T>() HWY_ATTR {
     const T* from = RECTIFIER_AS(T, source);
     if constexpr (int16) {
-      pack_rows_int16(from, source.stride, count, depth, to, scale_stride);
+      pack_rows_int16(from, source.stride, count, depth, to);
     } else {
       copy_padded(from, source.stride, count, depth, to.words, to.index_stride);
     }
@@ -185,6 +212,46 @@ void pack_columns(Rows source, int count, int depth, Panel to) {
       copy_padded(from, source.stride, depth, count, to.words, to.step_stride);
     }
   });
+}
+
+/// Each round interleaves the upper rows with the lower ones, which moves one bit of the row's
+/// number into the column's.
+HWY_INLINE void transpose_square(Vector (&rows)[lanes]) {
+  RECTIFIER_UNROLL
+  for (int round = 1; round < lanes; round *= 2) {
+    Vector mixed[lanes];
+    RECTIFIER_UNROLL
+    for (int i = 0; i < lanes / 2; ++i) {
+      mixed[2 * i] = hn::InterleaveWholeLower(floats, rows[i], rows[i + lanes / 2]);
+      mixed[2 * i + 1] = hn::InterleaveWholeUpper(floats, rows[i], rows[i + lanes / 2]);
+    }
+    RECTIFIER_UNROLL
+    for (int i = 0; i < lanes; ++i) rows[i] = mixed[i];
+  }
+}
+
+template <bool int16>
+void pack_transposed(Rows source, int count, int depth, Panel to) {
+  constexpr int stride = int16 ? usual_depth / 2 : usual_depth;
+  const int steps = int16 ? (depth + 1) / 2 : depth;
+  HWY_ALIGN Word staged[lanes * stride];
+  for (int first = 0; first < count; first += lanes) {
+    const int rows = std::min(lanes, count - first);
+    if (rows < lanes) std::fill_n(staged, lanes * stride, 0.0F);
+    store(hn::Zero(floats), to.scales + first);
+    pack_rows<int16>(source.at(first), rows, depth, {staged, to.scales + first, stride});
+    for (int step = 0; step < steps; step += lanes) {
+      Vector square[lanes];
+      RECTIFIER_UNROLL
+      for (int i = 0; i < lanes; ++i) square[i] = load(staged + i * stride + step);
+      transpose_square(square);
+      Word* words = to.words + step * to.step_stride + first;
+      RECTIFIER_UNROLL
+      for (int i = 0; i < lanes; ++i, words += to.step_stride) {
+        if (step + i < steps) store(square[i], words);
+      }
+    }
+  }
 }
 
 }  // namespace rectifier::backend::cpu::HWY_NAMESPACE

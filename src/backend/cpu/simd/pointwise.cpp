@@ -89,54 +89,123 @@ HWY_INLINE Vector mark_branches(Vector value, Mask negative, Mask marked, uint32
   return hn::IfThenElse(hn::And(marked, hn::IsFinite(value)), result, value);
 }
 
-/// to = function(from, row, column, count), where `make(channel)` gives the function for a vector
-/// of channels. It may call `apply` with one of several.
-template <class Make>
-HWY_INLINE void map_area(const Area& from, const Area& to, Extent extent, const Make& make) {
+/// Calls `visit.operator()<From, To>()` with the types of two areas.
+template <class Visit>
+HWY_INLINE void with_types(const Area& from, const Area& to, const Visit& visit) {
   with_type(from.pixels.type, [&]<class From>() HWY_ATTR {
-    with_type(to.pixels.type, [&]<class To>() HWY_ATTR {
-      for (int channel = 0; channel < extent.channels; channel += lanes) {
-        const Cursor<From> source(from, channel);
-        const Cursor<To> target(to, channel);
-        make(channel, [&](const auto& function) HWY_ATTR {
-          for_each_pixel(extent, channel, [&](int row, int column, int count) HWY_ATTR {
-            store(function(load(source.at(row, column), count), row, column, count),
-                  target.at(row, column), count);
-          });
-        });
-      }
-    });
+    with_type(to.pixels.type, [&]<class To>() HWY_ATTR { visit.template operator()<From, To>(); });
   });
 }
 
+HWY_INLINE void store_two(Vector first, Vector second, float* to) {
+  store(first, to);
+  store(second, to + lanes);
+}
+
+HWY_INLINE void store_two(Vector first, Vector second, Bf16* to) {
+  constexpr hn::Repartition<Bf16, decltype(floats)> both;
+  hn::StoreU(hn::OrderedDemote2To(both, first, second), both, to);
+}
+
 HWY_FLATTEN void convert(Area from, Area to, Extent extent) {
-  map_area(from, to, extent, [](int /*channel*/, const auto& apply) HWY_ATTR {
-    apply([](Vector value, int /*row*/, int /*column*/, int /*count*/) HWY_ATTR { return value; });
+  with_types(from, to, [&]<class From, class To>() HWY_ATTR {
+    const Cursor<From> sources(from, 0);
+    const Cursor<To> targets(to, 0);
+    for (int row = 0; row < extent.rows; ++row) {
+      for (int column = 0; column < extent.columns; ++column) {
+        const From* source = sources.at(row, column);
+        To* target = targets.at(row, column);
+        int left = extent.channels;
+        for (; left >= 2 * lanes; left -= 2 * lanes, source += 2 * lanes, target += 2 * lanes) {
+          store_two(load(source), load(source + lanes), target);
+        }
+        for (; left > 0; left -= lanes, source += lanes, target += lanes)
+          store(load(source, left), target, left);
+      }
+    }
+  });
+}
+
+/// A Unit's numbers for one vector of channels.
+struct UnitVector {
+  Vector scale;
+  Vector bias;
+  Vector slope;
+
+  HWY_INLINE UnitVector(const Unit& unit, int channel)
+      : scale(load(unit.scales + channel)),
+        bias(load(unit.bias + channel)),
+        slope(load(unit.slopes + channel)) {}
+
+  HWY_INLINE Vector affine(Vector x) const { return hn::MulAdd(x, scale, bias); }
+  HWY_INLINE Vector rectify(Vector y) const {
+    return hn::IfThenElse(hn::Le(y, hn::Zero(floats)), hn::Mul(y, slope), y);
+  }
+  HWY_INLINE Mask marked() const { return hn::Lt(slope, hn::Zero(floats)); }
+  HWY_INLINE bool marks(const Unit& unit) const {
+    return unit.mark != 0 && !hn::AllFalse(floats, marked());
+  }
+};
+
+/// The usual case, two whole vectors at a time, which for bf16 is a cache line. Returns false, and
+/// does nothing, if the unit needs more than a multiplication.
+template <class From, class To>
+HWY_INLINE bool rectify_two(const Area& from, const Area& addend, const Area& to, Extent extent,
+                            const Unit& unit, int channel) {
+  if (channel + 2 * lanes > extent.channels || is_smooth(unit.kind)) return false;
+  const UnitVector first(unit, channel);
+  const UnitVector second(unit, channel + lanes);
+  const bool adds = addend.pixels.data != nullptr;
+  if (first.marks(unit) || second.marks(unit) || (adds && addend.pixels.type != to.pixels.type))
+    return false;
+  const Cursor<From> sources(from, channel);
+  const Cursor<To> addends(addend, channel);
+  const Cursor<To> targets(to, channel);
+  for (int row = 0; row < extent.rows; ++row) {
+    for (int column = 0; column < extent.columns; ++column) {
+      Vector low = first.affine(load(sources.at(row, column)));
+      Vector high = second.affine(load(sources.at(row, column) + lanes));
+      if (adds) {
+        low = hn::Add(low, load(addends.at(row, column)));
+        high = hn::Add(high, load(addends.at(row, column) + lanes));
+      }
+      store_two(first.rectify(low), second.rectify(high), targets.at(row, column));
+    }
+  }
+  return true;
+}
+
+template <class From, class To>
+HWY_INLINE void activate_one(const Area& from, const Area& addend, const Area& to, Extent extent,
+                             Unit unit, int channel) {
+  const UnitVector values(unit, channel);
+  const bool marks = values.marks(unit);
+  const Cursor<From> sources(from, channel);
+  const AnyCursor addends(addend, channel);
+  const Cursor<To> targets(to, channel);
+  const auto apply = [&](const auto& function) HWY_ATTR {
+    for_each_pixel(extent, channel, [&](int row, int column, int count) HWY_ATTR {
+      const Vector y = values.affine(load(sources.at(row, column), count));
+      store(function(addends.add_to(y, row, column, count)), targets.at(row, column), count);
+    });
+  };
+  if (is_smooth(unit.kind)) return apply([&](Vector y) HWY_ATTR { return smooth(unit.kind, y); });
+  apply([&](Vector y) HWY_ATTR {
+    const Vector value = values.rectify(y);
+    return marks ? mark_branches(value, hn::Le(y, hn::Zero(floats)), values.marked(), unit.mark)
+                 : value;
   });
 }
 
 HWY_FLATTEN void activate_sum(Area from, Area addend, Area to, Extent extent, const Unit& unit) {
-  map_area(from, to, extent, [unit, addend](int channel, const auto& apply) HWY_ATTR {
-    const Vector scale = load(unit.scales + channel);
-    const Vector bias = load(unit.bias + channel);
-    const Vector slope = load(unit.slopes + channel);
-    const Mask marked = hn::Lt(slope, hn::Zero(floats));
-    const bool marks = unit.mark != 0 && !hn::AllFalse(floats, marked);
-    const AnyCursor addends(addend, channel);
-    const auto rectify = [&](Vector y) HWY_ATTR {
-      return hn::IfThenElse(hn::Le(y, hn::Zero(floats)), hn::Mul(y, slope), y);
-    };
-    if (!marks && !is_smooth(unit.kind)) {
-      apply([&](Vector x, int row, int column, int count) HWY_ATTR {
-        return rectify(addends.add_to(hn::MulAdd(x, scale, bias), row, column, count));
-      });
-      return;
+  with_types(from, to, [&]<class From, class To>() HWY_ATTR {
+    for (int channel = 0; channel < extent.channels; channel += lanes) {
+      if (rectify_two<From, To>(from, addend, to, extent, unit, channel)) {
+        channel += lanes;
+      } else {
+        activate_one<From, To>(from, addend, to, extent, unit, channel);
+      }
     }
-    apply([&](Vector x, int row, int column, int count) HWY_ATTR {
-      const Vector y = addends.add_to(hn::MulAdd(x, scale, bias), row, column, count);
-      return marks ? mark_branches(rectify(y), hn::Le(y, hn::Zero(floats)), marked, unit.mark)
-                   : smooth(unit.kind, y);
-    });
   });
 }
 

@@ -54,10 +54,48 @@ struct Tile {
   float* out;
   int64_t out_stride;
   bool accumulate;
+
+  void advance(int rows) {
+    left.words += rows * left.index_stride;
+    left.scales += rows;
+    out += rows * out_stride;
+  }
 };
 
+template <bool int16, int rows, int vectors, class Sum>
+HWY_INLINE void write_sums(const Sum (&sums)[rows][vectors], const Tile& tile) {
+  // Stores may alias the tile and its scales.
+  float* out = tile.out;
+  const int64_t out_stride = tile.out_stride;
+  const float* row_scales = tile.left.scales;
+  Vector column_scales[vectors];
+  RECTIFIER_UNROLL
+  for (int v = 0; v < vectors && int16; ++v) column_scales[v] = load(tile.right.scales + v * lanes);
+  const auto write = [&](auto accumulate) RECTIFIER_INLINED {
+    RECTIFIER_UNROLL
+    for (int row = 0; row < rows; ++row, out += out_stride) {
+      const Vector row_scale = splat(int16 ? row_scales[row] : 1);
+      RECTIFIER_UNROLL
+      for (int v = 0; v < vectors; ++v) {
+        Vector value;
+        if constexpr (int16) {
+          // The two scales together are near the result's size; a sum times one may be far from it.
+          const Vector scale = hn::Mul(row_scale, column_scales[v]);
+          value = hn::ConvertTo(floats, sums[row][v]);
+          value =
+              accumulate ? hn::MulAdd(value, scale, load(out + v * lanes)) : hn::Mul(value, scale);
+        } else {
+          value = accumulate ? hn::Add(sums[row][v], load(out + v * lanes)) : sums[row][v];
+        }
+        store(value, out + v * lanes);
+      }
+    }
+  };
+  tile.accumulate ? write(std::true_type()) : write(std::false_type());
+}
+
 template <bool int16, int rows, int vectors>
-HWY_NOINLINE void multiply_tile(const Tile& tile, Prefetcher& prefetcher) {
+HWY_INLINE void multiply_tile(const Tile& tile, Prefetcher& prefetcher) {
   using Arithmetic = std::conditional_t<int16, PairSum, FloatSum>;
   typename Arithmetic::Sum sums[rows][vectors];
   RECTIFIER_UNROLL
@@ -91,36 +129,41 @@ HWY_NOINLINE void multiply_tile(const Tile& tile, Prefetcher& prefetcher) {
     } while (--steps > 0);
   }
 
-  const Tile finish = tile;  // stores may alias the argument
-  const auto write = [&](auto accumulate) HWY_ATTR __attribute__((always_inline)) {
-    RECTIFIER_UNROLL
-    for (int row = 0; row < rows; ++row) {
-      const Vector row_scale = splat(int16 ? finish.left.scales[row] : 1);
-      RECTIFIER_UNROLL
-      for (int v = 0; v < vectors; ++v) {
-        float* out = finish.out + row * finish.out_stride + ptrdiff_t{v} * lanes;
-        Vector value;
-        if constexpr (int16) {
-          // The two scales together are near the result's size; a sum times one may be far from it.
-          const Vector scale = hn::Mul(row_scale, load(finish.right.scales + ptrdiff_t{v} * lanes));
-          value = hn::ConvertTo(floats, sums[row][v]);
-          value = accumulate ? hn::MulAdd(value, scale, load(out)) : hn::Mul(value, scale);
-        } else {
-          value = accumulate ? hn::Add(sums[row][v], load(out)) : sums[row][v];
-        }
-        store(value, out);
-      }
-    }
-  };
-  finish.accumulate ? write(std::true_type()) : write(std::false_type());
+  write_sums<int16, rows, vectors>(sums, tile);
 }
 
-using TileFunction = void (*)(const Tile&, Prefetcher&);
+template <bool int16, int rows, int vectors>
+HWY_NOINLINE void multiply_tiles(const Tile& first, int count, Prefetcher& prefetcher) {
+  if constexpr (rows < row_group) count = 1;
+  for (Tile tile = first; count > 0; --count, tile.advance(rows))
+    multiply_tile<int16, rows, vectors>(tile, prefetcher);
+}
+
+template <int vectors>
+void multiply_sparse_rows(Tile tile, const uint64_t* masks, int rows, Prefetcher& prefetcher) {
+  for (int row = 0; row < rows; ++row, tile.advance(1)) {
+    prefetcher.tick();
+    Integers sums[1][vectors];
+    RECTIFIER_UNROLL
+    for (int v = 0; v < vectors; ++v) sums[0][v] = PairSum::zero();
+    for (uint64_t mask = masks[row]; mask != 0; mask &= mask - 1) {
+      const size_t step = hwy::Num0BitsBelowLS1Bit_Nonzero64(mask);
+      const Vector word = splat(tile.left.words[step]);
+      const Word* right = tile.right.words + step * tile.right.step_stride;
+      RECTIFIER_UNROLL
+      for (int v = 0; v < vectors; ++v)
+        sums[0][v] = PairSum::add(sums[0][v], word, load(right + v * lanes));
+    }
+    write_sums<true, 1, vectors>(sums, tile);
+  }
+}
+
+using TileFunction = void (*)(const Tile&, int, Prefetcher&);
 
 template <bool int16, int... index>
 constexpr std::array<TileFunction, sizeof...(index)> tile_functions(
     std::integer_sequence<int, index...> /*all*/) {
-  return {multiply_tile<int16, index % row_group + 1, index / row_group + 1>...};
+  return {multiply_tiles<int16, index % row_group + 1, index / row_group + 1>...};
 }
 
 template <bool int16>
@@ -130,39 +173,34 @@ void multiply(Panel left, int rows, Panel right, int columns, int depth, float* 
       tile_functions<int16>(std::make_integer_sequence<int, row_group * slab_vectors>());
   const int first_function = (columns - 1) / lanes * row_group;
   Tile tile{left, right, int16 ? (depth + 1) / 2 : depth, out, out_stride, accumulate};
-  for (; rows > 0; rows -= row_group) {
-    functions[first_function + std::min(rows, row_group) - 1](tile, prefetcher);
-    tile.left.words += row_group * left.index_stride;
-    tile.left.scales += row_group;
-    tile.out += row_group * out_stride;
+  const int groups = rows / row_group;
+  if (groups > 0) functions[first_function + row_group - 1](tile, groups, prefetcher);
+  tile.advance(groups * row_group);
+  if (rows % row_group > 0) functions[first_function + rows % row_group - 1](tile, 1, prefetcher);
+}
+
+template <int vectors = slab_vectors>
+void multiply_sparse(Panel left, const uint64_t* masks, int rows, Panel right, int columns,
+                     float* out, int64_t out_stride, bool accumulate, Prefetcher& prefetcher) {
+  if constexpr (vectors > 1) {
+    if (columns <= (vectors - 1) * lanes) {
+      return multiply_sparse<vectors - 1>(left, masks, rows, right, columns, out, out_stride,
+                                          accumulate, prefetcher);
+    }
   }
+  multiply_sparse_rows<vectors>({left, right, 0, out, out_stride, accumulate}, masks, rows,
+                                prefetcher);
 }
 
 template <bool int16>
-void multiply_vector(Panel left, int rows, Panel right, int depth, float* out, bool accumulate) {
-  using Arithmetic = std::conditional_t<int16, PairSum, FloatSum>;
-  constexpr int ahead = 1024;  // words; rows and panels follow each other in memory
-  const int steps = int16 ? (depth + 1) / 2 : depth;
-  for (int row = 0; row < rows; ++row, left.words += left.index_stride, out += lanes) {
-    auto sum = Arithmetic::zero();
-    for (int k = 0; k < steps; k += lanes) {
-      __builtin_prefetch(left.words + k + ahead);
-      sum = Arithmetic::add(sum, load(left.words + k, steps - k), load(right.words + k, steps - k));
-    }
-    const Vector before = accumulate ? load(out) : hn::Zero(floats);
-    if constexpr (int16) {
-      store(hn::MulAdd(hn::ConvertTo(floats, sum), splat(left.scales[row] * *right.scales), before),
-            out);
-    } else {
-      store(hn::Add(sum, before), out);
-    }
-  }
-}
-
-template <bool int16>
-constexpr ProductRoutines routines{
-    lanes,           slab_vectors * lanes,  int16 ? 2 : 1, pack_rows<int16>, pack_columns<int16>,
-    multiply<int16>, multiply_vector<int16>};
+constexpr ProductRoutines routines{lanes,
+                                   slab_vectors * lanes,
+                                   int16 ? 2 : 1,
+                                   pack_rows<int16>,
+                                   pack_columns<int16>,
+                                   pack_transposed<int16>,
+                                   multiply<int16>,
+                                   multiply_sparse<>};
 
 ProductRoutines choose(bool int16) { return int16 ? routines<true> : routines<false>; }
 

@@ -21,6 +21,8 @@ using Word = float;  // for int16 pairs, only as storage
 constexpr int usual_depth = 128;
 /// Rows of the left operand that are held in registers at once.
 constexpr int row_group = 6;
+/// The most columns in one multiplication, on any instruction set.
+constexpr int max_slab = 64;
 
 /// Index i (a row of the left operand, a column of the right) at step k of the depth is
 /// words[i * index_stride + k * step_stride]. The right operand's index_stride is 1.
@@ -36,23 +38,25 @@ struct ProductRoutines {
   int slab;  ///< the most columns of one multiply()
   int depth_per_word;
 
-  /// Packs `count` rows of `source`, whose columns are the depth. Each takes whole vectors of
-  /// elements, and its step_stride is 1. Scales are `scale_stride` apart.
-  void (*pack_rows)(Rows source, int count, int depth, Panel to, int64_t scale_stride);
+  /// Packs `count` rows of `source`, whose columns are the depth. Each is filled with zeros up to
+  /// row_words(), and its step_stride is 1.
+  void (*pack_rows)(Rows source, int count, int depth, Panel to);
   /// Packs `count` columns of `source`, whose rows are the depth, and zeros up to a whole vector.
   void (*pack_columns)(Rows source, int count, int depth, Panel to);
+  /// The same where the source's columns are the depth, which is at most usual_depth.
+  void (*pack_transposed)(Rows source, int count, int depth, Panel to);
   /// out[rows][columns] = or += left * right. It writes whole vectors of columns.
   void (*multiply)(Panel left, int rows, Panel right, int columns, int depth, float* out,
                    int64_t out_stride, bool accumulate, Prefetcher& prefetcher);
-
-  /// For too few columns to fill a vector. Both operands are as pack_rows() makes them, `right` has
-  /// one row, and the lanes of out[row] add up to the result.
-  void (*multiply_vector)(Panel left, int rows, Panel right, int depth, float* out,
-                          bool accumulate);
+  /// For int16 and rows of at most 64 words, as pack_rows() makes them. It gives multiply()'s
+  /// result to the bit, but takes only the steps whose bits are set in the row's mask. It ticks
+  /// once a row.
+  void (*multiply_sparse)(Panel left, const uint64_t* masks, int rows, Panel right, int columns,
+                          float* out, int64_t out_stride, bool accumulate, Prefetcher& prefetcher);
 
   int steps(int depth) const { return (depth + depth_per_word - 1) / depth_per_word; }
-  /// The words that pack_rows writes for one row.
-  int row_words(int depth) const { return (depth + lanes - 1) / lanes * lanes / depth_per_word; }
+  /// The room that one packed row takes.
+  int row_words(int depth) const { return (steps(depth) + lanes - 1) / lanes * lanes; }
   /// The prefetcher's ticks in one multiply().
   int64_t ticks(int64_t rows, int depth) const {
     return (rows + row_group - 1) / row_group *

@@ -14,6 +14,8 @@
 #include "backend/cpu/simd/rows.h"
 
 #define RECTIFIER_UNROLL _Pragma("GCC unroll 16")
+/// For a lambda whose arguments must fold into constants or stay in registers.
+#define RECTIFIER_INLINED HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace rectifier::backend::cpu::HWY_NAMESPACE {
@@ -67,11 +69,10 @@ HWY_INLINE void store(Vector value, Bf16* to, int count = lanes) {
 /// attribute inlines only lambdas that have it too, hence HWY_ATTR on each.
 template <class Visit>
 HWY_INLINE void with_type(ElementType type, const Visit& visit) {
-  if (type == ElementType::bf16) {
-    visit.template operator()<Bf16>();
-  } else {
-    visit.template operator()<float>();
+  if constexpr (lanes >= 16) {  // maps are bf16 only with AVX-512
+    if (type == ElementType::bf16) return visit.template operator()<Bf16>();
   }
+  visit.template operator()<float>();
 }
 
 }  // namespace rectifier::backend::cpu::HWY_NAMESPACE

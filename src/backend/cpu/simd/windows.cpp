@@ -20,7 +20,7 @@ namespace {
 constexpr hn::Rebind<uint8_t, decltype(floats)> bytes;
 
 /// Pools the window at `x`. A `known` size, for a whole window, unrolls the loops.
-template <int known, class T>
+template <int known, bool wins, class T>
 HWY_INLINE void pool_window(const PoolRow& row, int x, int height, int width) {
   if constexpr (known > 0) height = width = known;
   const int left = x * row.pool.stride - row.pool.pad;
@@ -33,8 +33,8 @@ HWY_INLINE void pool_window(const PoolRow& row, int x, int height, int width) {
     Vector result = load(row.inputs[0] + corner + c);
     Vector sum = hn::Zero(floats);
     Integers winner = hn::Zero(integers);
-    for (int dy = 0; dy < height; ++dy) {
-      for (int dx = 0; dx < width; ++dx) {
+    _Pragma("GCC unroll 3") for (int dy = 0; dy < height; ++dy) {
+      _Pragma("GCC unroll 3") for (int dx = 0; dx < width; ++dx) {
         const Vector value = load(row.inputs[dy] + corner + dx * row.input_stride + c);
         const Mask better = hn::Gt(value, result);
         result = hn::Max(result, value);
@@ -48,7 +48,7 @@ HWY_INLINE void pool_window(const PoolRow& row, int x, int height, int width) {
                  ? hn::IfThenElse(hn::IsNaN(sum), sum, result)
                  : hn::Div(sum, splat(static_cast<float>(divisor)));
     store(result, output + c, row.channels - c);
-    if (row.winners == nullptr) continue;
+    if (!wins || row.winners == nullptr) continue;
     winner = hn::Add(winner, hn::Set(integers, first_place));
     store_some(hn::TruncateTo(bytes, hn::BitCast(hn::RebindToUnsigned<decltype(floats)>(), winner)),
                bytes, row.winners + place + c, row.channels - c);
@@ -57,16 +57,17 @@ HWY_INLINE void pool_window(const PoolRow& row, int x, int height, int width) {
 
 void pool(const PoolRow& given) {
   const PoolRow row = given;  // stores may alias the argument
+  const bool wins = row.winners != nullptr;
   with_type(row.output.type, [&]<class T>() HWY_ATTR {
     for (int x = 0; x < row.output_width; ++x) {
       const int left = x * row.pool.stride - row.pool.pad;
       const int width = std::min(left + row.pool.size, row.input_width) - std::max(left, 0);
       if (width == 2 && row.input_rows == 2) {
-        pool_window<2, T>(row, x, 2, 2);
+        wins ? pool_window<2, true, T>(row, x, 2, 2) : pool_window<2, false, T>(row, x, 2, 2);
       } else if (width == 3 && row.input_rows == 3) {
-        pool_window<3, T>(row, x, 3, 3);
+        wins ? pool_window<3, true, T>(row, x, 3, 3) : pool_window<3, false, T>(row, x, 3, 3);
       } else {
-        pool_window<0, T>(row, x, row.input_rows, width);
+        pool_window<0, true, T>(row, x, row.input_rows, width);
       }
     }
   });
