@@ -56,9 +56,18 @@ class OnnxWriter:
         match layer:
             case nn.Conv2d():
                 geometry = window(layer.kernel_size[0], layer.stride[0], layer.padding[0])
-                return self.node(
-                    "Conv", value, layer.weight, layer.bias, group=layer.groups, **geometry
-                )
+                return self.node("Conv", value, *layer.parameters(), group=layer.groups, **geometry)
+            case nn.BatchNorm2d():
+                statistics = (layer.running_mean, layer.running_var)
+                return self.node("BatchNormalization", value, *layer.parameters(), *statistics)
+            case nn.Sequential():
+                for part in layer:
+                    value = self.layer(part, value, shape)
+                return value
+            case nn.Module(downsample=shortcut):
+                return self.residual_block(layer, shortcut, value, shape)
+            case nn.AdaptiveAvgPool2d():
+                return self.node("GlobalAveragePool", value)
             case nn.Linear():
                 return self.node("Gemm", value, layer.weight, layer.bias, transB=1)
             case nn.ReLU():
@@ -66,7 +75,8 @@ class OnnxWriter:
             case nn.PReLU():
                 return self.node("PRelu", value, layer.weight.view(-1, *[1] * (len(shape) - 2)))
             case nn.MaxPool2d():
-                return self.node("MaxPool", value, **window(layer.kernel_size, layer.stride))
+                geometry = window(layer.kernel_size, layer.stride, layer.padding)
+                return self.node("MaxPool", value, **geometry)
             case nn.Flatten():
                 return self.node("Flatten", value)
             case nn.Dropout():
@@ -83,6 +93,19 @@ class OnnxWriter:
                 ]
                 return self.node("Concat", *(self.node("Flatten", pool) for pool in pools), axis=1)
         raise TypeError(f"{layer} has no ONNX form here.")
+
+    def residual_block(
+        self, block: nn.Module, shortcut: nn.Module | None, value: str, shape: torch.Size
+    ) -> str:
+        """One of torchvision's: a ReLU follows each norm, but the last one waits for the sum."""
+        parts = [part for part in block.children() if isinstance(part, nn.Conv2d | nn.BatchNorm2d)]
+        branch = value
+        for part in parts:
+            branch = self.layer(part, branch, shape)
+            if isinstance(part, nn.BatchNorm2d) and part is not parts[-1]:
+                branch = self.node("Relu", branch)
+        other = value if shortcut is None else self.layer(shortcut, value, shape)
+        return self.node("Relu", self.node("Add", branch, other))
 
 
 @torch.no_grad()

@@ -1,9 +1,10 @@
 """The presets and bench/networks in PyTorch, written from the papers and not from our TOML.
 
-Modules have Rectifier's layer names, so a state dict has the names of a model file's tensors.
+Modules have Rectifier's layer names, so a state dict has the names of a model file's tensors. The
+residual networks are torchvision's own.
 """
 
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -202,10 +203,19 @@ NETWORKS: dict[str, Callable[[Builder], None]] = {
 }
 
 
+def resnet(name: str, classes: int) -> nn.Sequential:
+    import torchvision  # here, so that the other rivals' memory does not count it
+
+    *body, last = torchvision.models.get_model(name, num_classes=classes).named_children()
+    return nn.Sequential(OrderedDict([*body, ("flatten", nn.Flatten()), last]))
+
+
 def build(
     name: str, size: int = 224, width: float = 1, classes: int = 1000, dropout: float = 0.5
 ) -> nn.Sequential:
     """N x 3 x size x size to logits, He-initialised."""
+    if name.startswith("resnet"):
+        return resnet(name, classes)
     builder = Builder(size, width, classes, dropout)
     NETWORKS[name](builder)
     return builder.network

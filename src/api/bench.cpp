@@ -20,7 +20,8 @@ constexpr int most_steps = 1'000'000;
 // Low enough for any network to stay finite without a warm-up.
 constexpr float rate = 1e-4F;
 constexpr double warm_up_seconds = 0.5;
-constexpr int device_warm_up_steps = 3;  // a GPU tunes and records its work in the first ones
+// In these a GPU tunes and records its work, and the CPU's inference packs its weights.
+constexpr int preparing_steps = 3;
 constexpr double default_seconds = 5;
 constexpr int profile_rounds = 5;
 
@@ -103,7 +104,7 @@ class Bench {
 
   /// Goes on from a first step that took `first` seconds, and gives the time of a warm one.
   double warm_up(double first) {
-    const int least = backend_.shares_host_memory() ? 1 : device_warm_up_steps;
+    const int least = backend_.shares_host_memory() && probabilities_.empty() ? 1 : preparing_steps;
     double latest = first;
     double spent = backend_.shares_host_memory() ? first : 0;
     for (int steps = 1; steps < least || spent < warm_up_seconds; ++steps) {

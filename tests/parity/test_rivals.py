@@ -27,25 +27,28 @@ ROWS = {row.network: row for rows in SUITES.values() for row in rows}
 def test_rivals_have_our_parameters_and_multiply_adds(name):
     with torch.device("meta"):
         network = torch_networks.build(name, ROWS[name].size)
-        maps, multiply_adds = torch.zeros(1, 3, ROWS[name].size, ROWS[name].size), 0
-    for layer in network:
-        maps = layer(maps)
+        images = torch.zeros(1, 3, ROWS[name].size, ROWS[name].size)
+    counts = []
+    for layer in network.modules():
         if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
-            multiply_adds += layer.weight[0].numel() * maps.numel()
+            layer.register_forward_hook(
+                lambda own, _, maps: counts.append(own.weight[0].numel() * maps.numel())
+            )
+    network(images)
     command = [PROGRAM, "inspect", Rectifier(ROWS[name], PROGRAM).network, "--json"]
     ours = json.loads(subprocess.check_output(command))
     assert ours["parameters"] == sum(values.numel() for values in network.parameters())
-    assert ours["multiply_adds"] == multiply_adds
+    assert ours["multiply_adds"] == sum(counts)
 
 
-@pytest.mark.parametrize("name", ["alexnet", "prelu-a"])
+@pytest.mark.parametrize("name", ["alexnet", "prelu-a", "resnet18"])
 @pytest.mark.parametrize("engine", ["ONNX Runtime", "OpenVINO"])
 def test_exported_networks_give_pytorchs_probabilities(tmp_path, name, engine):
     torch.manual_seed(2)
     network = torch_networks.build(name, width=1 / 16).eval()
     path = tmp_path / "network.onnx"
     export.write_onnx(network, 224, path)
-    images = 100 * torch.randn(2, 3, 224, 224)
+    images = (1 if name == "resnet18" else 100) * torch.randn(2, 3, 224, 224)
     run = onnx_steps.load(replace(ROWS[name], batch=2), Setting(engine, "fp32"), str(path))
     found = torch.from_numpy(run(images.numpy()))
     torch.testing.assert_close(found, network(images).softmax(1), rtol=1e-3, atol=1e-9)
