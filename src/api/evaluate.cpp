@@ -32,11 +32,18 @@ void require_no_input(const fs::path& csv, const fs::path& data, const fs::path&
 }
 
 /// The first model's run chooses the images, and another's run may have split the data otherwise.
-void warn_if_trained_on(const data::Dataset& dataset, const model::Model& model,
-                        const fs::path& path, Observer& observer) {
-  if (!data::run_trained_on(dataset, api::split_of(model, api::model_file(path)))) return;
-  observer.warning(
-      fmt::format("{} was trained on these images, so the score flatters it.", path.string()));
+std::vector<std::string> flattery_warnings(const EvaluateOptions& options,
+                                           const data::Dataset& dataset) {
+  std::vector<fs::path> others = options.protocol.with;
+  if (options.against) others.push_back(*options.against);
+  std::vector<std::string> warnings;
+  for (const fs::path& other : others) {
+    const fs::path file = api::model_file(other);
+    if (!data::run_trained_on(dataset, api::split_of(model::load_model(file), file))) continue;
+    warnings.push_back(
+        fmt::format("{} was trained on these images, so the score flatters it.", other.string()));
+  }
+  return warnings;
 }
 
 /// Refuses if a file changed between the two passes.
@@ -81,10 +88,8 @@ Evaluation evaluate_model(const EvaluateOptions& options, Observer& observer) {
   const data::Dataset dataset = data::find_evaluation_set(options.data, model.classes, split, pool);
   for (const std::string& note : dataset.notes) observer.notice(note);
   classifier.announce(observer);
-  for (size_t i = 0; i < classifier.with.size(); ++i) {
-    warn_if_trained_on(dataset, classifier.with[i], options.protocol.with[i], observer);
-  }
-  if (rival) warn_if_trained_on(dataset, *rival, *options.against, observer);
+  const std::vector<std::string> warnings = flattery_warnings(options, dataset);
+  for (const std::string& warning : warnings) observer.warning(warning);
 
   const api::Scored scored = score({.task = "Scoring",
                                     .model = model,
@@ -124,7 +129,8 @@ Evaluation evaluate_model(const EvaluateOptions& options, Observer& observer) {
                                   .protocol = classifier.protocol,
                                   .with = options.protocol.with,
                                   .against = rival ? &against : nullptr,
-                                  .compute = options.compute},
+                                  .compute = options.compute,
+                                  .warnings = warnings},
                                  pool, observer);
   }
   return evaluation;

@@ -29,7 +29,7 @@ class Commands : public Program {
 TEST_F(Commands, EachHasHelpWithAnExample) {
   const std::string overview = output("--help");
   for (const std::string name :
-       {"train", "eval", "predict", "check", "preview", "inspect", "bench", "devices"}) {
+       {"train", "eval", "predict", "embed", "check", "preview", "inspect", "bench", "devices"}) {
     EXPECT_THAT(overview, HasSubstr("\n  " + name + " "));
     EXPECT_THAT(output(name + " --help"), HasSubstr("Example:\n  rectifier " + name));
   }
@@ -184,9 +184,9 @@ TEST_F(Commands, ADamagedForeignOrNewerModelIsRefused) {
   write_text(at("cut.safetensors"), model.substr(0, model.size() - 100));
   expect_refusal("predict cut.safetensors data", "cut.safetensors");
   expect_refusal("eval data/a/0.ppm data", "0.ppm");
-  const size_t version = model.find("version\":\"1\"");
+  const size_t version = model.find("format_version\":\"");
   ASSERT_NE(version, std::string::npos);
-  model[version + 10] = '9';
+  model[version + 17] = '9';
   write_text(at("newer.safetensors"), model);
   expect_refusal("inspect newer.safetensors", "9");
   expect_refusal("inspect run --width 2", "--width");

@@ -54,7 +54,8 @@ class Program : public testing::Test {
   std::vector<std::string> names_in(const std::string& folder) const;
 
   /// A small, quick run; add --out.
-  const std::string quick_train = "train data --width 0.25 --batch 8 --device cpu --threads 1 ";
+  const std::string quick_train =
+      "train data --model prelu-tiny --size 16 --width 0.25 --batch 8 --device cpu --threads 1 ";
 
  private:
   TemporaryFolder folder_;

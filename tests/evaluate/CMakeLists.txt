@@ -1,1 +1,1 @@
-rectifier_tests(evaluate rectifier_evaluate)
+rectifier_tests(evaluate rectifier_evaluate rectifier_backend)
