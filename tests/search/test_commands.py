@@ -24,7 +24,7 @@ def run(*words, **options):
 
 def picture(random, channel):
     """Smooth, and brighter in one channel."""
-    coarse = random.integers(0, 130, (4, 4, 1)) + 100 * np.eye(3)[channel]
+    coarse = random.integers(0, 130, (6, 6, 1)) + 100 * np.eye(3)[channel]
     return Image.fromarray(coarse.astype(np.uint8)).resize((32, 32), Image.Resampling.BICUBIC)
 
 
