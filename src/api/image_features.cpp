@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "api/job.h"
+#include "base/error.h"
 #include "data/storage.h"
 #include "train/clock.h"
 
@@ -20,23 +21,12 @@ struct Source {
   std::string problem;
 };
 
-uint64_t content_of(const data::Storage& storage, const data::Item& item) {
-  std::vector<uint8_t> buffer;
-  try {
-    return data::hash_bytes(storage.read(item.location, buffer), item.location.height);
-  } catch (const data::Unreadable&) {
-    // It is like no other file, and inference will name it with the reason.
-    return data::hash_bytes(data::bytes_of(item.name), item.location.stamp);
-  }
-}
-
 std::vector<uint64_t> contents_of(const data::Dataset& dataset, const Known& known,
                                   ThreadPool& pool, Observer& observer) {
   std::vector<uint64_t> contents(dataset.items.size());
   for_each_file("Reading files", std::ssize(contents), pool, observer, [&](int64_t item) {
     const int64_t row = known.rows.empty() ? -1 : known.rows[item];
-    contents[item] = row >= 0 ? known.index->entry(row).content
-                              : content_of(*dataset.storage, dataset.items[item]);
+    contents[item] = row >= 0 ? known.index->entry(row).content : content_of(dataset, item);
   });
   return contents;
 }
@@ -85,6 +75,17 @@ void embed_sources(const Inference& inference, const std::vector<Source*>& wante
 
 }  // namespace
 
+uint64_t content_of(const data::Dataset& dataset, size_t index) {
+  const data::Item& item = dataset.items[index];
+  std::vector<uint8_t> buffer;
+  try {
+    return data::hash_bytes(dataset.storage->read(item.location, buffer), item.location.height);
+  } catch (const data::Unreadable&) {
+    // It is like no other file, and inference will name it with the reason.
+    return data::hash_bytes(data::bytes_of(item.name), item.location.stamp);
+  }
+}
+
 void for_each_file(const std::string& task, int64_t count, ThreadPool& pool, Observer& observer,
                    FunctionRef<void(int64_t)> body) {
   constexpr int64_t between_reports = 512;
@@ -100,8 +101,12 @@ void for_each_file(const std::string& task, int64_t count, ThreadPool& pool, Obs
 }
 
 model::Model model_in(const search::IndexFile& index, const std::filesystem::path& name) {
-  return model::load_model(
+  model::Model model = model::load_model(
       model::SafetensorsFile(index.model(), index.owner(), "The model in " + name.string()));
+  if (model.graph.features() != index.collection().features.width()) {
+    refuse("{} is damaged (its model does not fit its features); make it anew.", name.string());
+  }
+  return model;
 }
 
 ImageFeatures image_features(const Inference& inference, const Known& known,

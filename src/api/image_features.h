@@ -13,6 +13,9 @@
 
 namespace rectifier::api {
 
+/// A hash of an item's bytes.
+uint64_t content_of(const data::Dataset& dataset, size_t index);
+
 /// Runs `body` for every index below `count`, in parallel, and lets the observer follow and stop
 /// it.
 void for_each_file(const std::string& task, int64_t count, ThreadPool& pool, Observer& observer,

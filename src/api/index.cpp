@@ -105,19 +105,28 @@ class Listing {
   std::vector<int64_t> untouched_;
 };
 
+/// Whether most of the index's files are there under their names, by the bytes of a few.
+bool is_copy_of(const search::IndexFile& before, const Listing& listing) {
+  constexpr int64_t most_read = 64;
+  const data::Dataset& images = listing.images();
+  const int64_t step = divide_up(before.count(), most_read);
+  int64_t same = 0;
+  for (size_t item = 0; item < images.items.size(); ++item) {
+    const int64_t row = listing.row_named(item);
+    if (row < 0 || row % step != 0) continue;
+    same += api::content_of(images, item) == before.entry(row).content ? 1 : 0;
+  }
+  return 2 * same > divide_up(before.count(), step);
+}
+
 /// An index mirrors one folder, so one who meant to add a second would lose the first. A folder
 /// that has moved, a copy of it, and a folder above it are welcome.
 void require_same_collection(const IndexOptions& options, const search::IndexFile& before,
-                             const Listing& listing, const fs::path& index) {
-  const std::optional<fs::path> old = search::find_folder(before.folder(), index);
-  if (!old ||
-      *fs::canonical(*old).lexically_relative(fs::canonical(options.folder)).begin() != "..")
-    return;
-  int64_t shared = 0;
-  for (size_t item = 0; item < listing.images().items.size(); ++item) {
-    shared += listing.row_named(item) >= 0 ? 1 : 0;
-  }
-  if (2 * shared > before.count()) return;
+                             const Listing& listing) {
+  const auto old = search::find_folder(before.folder(), options.out, before.entry(0).name);
+  if (!old) return;
+  const fs::path way_down = fs::canonical(*old).lexically_relative(fs::canonical(options.folder));
+  if (*way_down.begin() != ".." || is_copy_of(before, listing)) return;
   refuse(
       "{} is an index of {}, whose images it would lose; index a folder that holds both, give "
       "another --out, or add --rebuild to replace it.",
@@ -152,7 +161,7 @@ IndexResult index_images(const IndexOptions& options, Observer& observer) {
 
   ThreadPool pool(api::thread_count(options.compute.threads));
   const Listing listing(options.folder, before, pool);
-  if (before != nullptr) require_same_collection(options, *before, listing, out);
+  if (before != nullptr) require_same_collection(options, *before, listing);
   const api::ImageFeatures features = api::image_features(
       {"Embedding", model.model, listing.images(), options.compute, options.strict},
       {before, listing.untouched()}, out.parent_path(), pool, observer);

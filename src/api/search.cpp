@@ -46,7 +46,8 @@ class Namer {
  public:
   Namer(const search::IndexFile& index, const fs::path& path)
       : index_(index),
-        folder_(search::find_folder(index.folder(), path).value_or(index.folder().absolute)) {}
+        folder_(search::find_folder(index.folder(), path, index.entry(0).name)
+                    .value_or(index.folder().absolute)) {}
 
   Match match(uint64_t key) {
     const fs::path path = folder_ / index_.entry(search::row_of(key)).name;

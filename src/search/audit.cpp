@@ -10,6 +10,8 @@ namespace rectifier::search {
 namespace {
 
 constexpr float most_duplicate_ratio = 0.35F;
+// Equal sketches then prove nothing where all are equal, as those of blank pictures are.
+constexpr float sketch_noise = 0.02F;
 constexpr size_t spacing_rank = 5;
 constexpr int least_voters = 3;
 constexpr double least_majority = 0.6;
@@ -79,7 +81,7 @@ std::vector<NearPair> near_duplicates(const std::vector<Keys>& graph, const Matr
   const Yardstick by_features(graph, apart);
   const Yardstick by_sketches(graph, [&](uint32_t row, uint64_t key) {
     const auto [first, second] = std::minmax({row, row_of(key)});
-    return sketch_distance(sketches[first], sketches[second]);
+    return sketch_noise + sketch_distance(sketches[first], sketches[second]);
   });
   std::vector<NearPair> pairs;
   for (uint32_t row = 0; row < graph.size(); ++row) {

@@ -16,14 +16,13 @@ Folder describe_folder(const fs::path& folder, const fs::path& index) {
   return {folder, absolute, absolute.lexically_relative(home_of(index))};
 }
 
-std::optional<fs::path> find_folder(const Folder& folder, const fs::path& index) {
+std::optional<fs::path> find_folder(const Folder& folder, const fs::path& index,
+                                    std::string_view example) {
   std::error_code ignored;
-  for (const fs::path& place :
-       {fs::path(folder.absolute), (home_of(index) / folder.from_index).lexically_normal()}) {
-    if (!fs::is_directory(place, ignored)) continue;
-    return fs::equivalent(folder.typed, place, ignored) ? fs::path(folder.typed) : place;
-  }
-  return std::nullopt;
+  const fs::path near = (home_of(index) / folder.from_index).lexically_normal();
+  const fs::path place = fs::exists(near / example, ignored) ? near : fs::path(folder.absolute);
+  if (!fs::is_directory(place, ignored)) return std::nullopt;
+  return fs::equivalent(folder.typed, place, ignored) ? fs::path(folder.typed) : place;
 }
 
 }  // namespace rectifier::search

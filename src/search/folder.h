@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace rectifier::search {
 
@@ -15,8 +16,10 @@ struct Folder {
 
 Folder describe_folder(const std::filesystem::path& folder, const std::filesystem::path& index);
 
-/// Where the folder is now, as it was typed if that leads there from the working folder.
+/// Where the folder is now, as it was typed if that leads there from the working folder. The file
+/// `example` shows whether the folder was moved or copied together with the index.
 std::optional<std::filesystem::path> find_folder(const Folder& folder,
-                                                 const std::filesystem::path& index);
+                                                 const std::filesystem::path& index,
+                                                 std::string_view example);
 
 }  // namespace rectifier::search

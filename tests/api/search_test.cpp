@@ -138,6 +138,12 @@ TEST_F(Searching, FollowsItsImagesOrSaysThatTheyAreGone) {
 
 TEST_F(Searching, DoesNotTradeOneFolderForAnotherUnasked) {
   index();
+  fs::copy(options.folder, folder / "copy", fs::copy_options::recursive);
+  options.folder = folder / "copy";
+  EXPECT_EQ(index().embedded, 0);
+  options.folder = folder / "namesakes";
+  test::write_toy_classes(options.folder, {{"a", 10}, {"b", 10}}, 2);
+  EXPECT_THAT(index_refusal(), HasSubstr("whose images it would lose"));
   add_image("more/1.ppm");
   options.folder = folder / "more";
   EXPECT_THAT(index_refusal(), HasSubstr("whose images it would lose"));

@@ -84,6 +84,12 @@ TEST(NearDuplicates, AreFoundAmongManyFramesOfOneScene) {
   for (const NearPair& pair : pairs) EXPECT_LT(pair.second, 60U);
 }
 
+TEST(NearDuplicates, NeedMoreThanBlankSketches) {
+  const Matrix rows = test::clusters(200, 32, 5, 8);
+  EXPECT_THAT(near_duplicates(graph_of(rows), Matrix{200, sketch_width}, cycle(200, 2)),
+              testing::IsEmpty());
+}
+
 TEST(OutvotedLabels, AreThePlantedOnesWithTheirTrueClass) {
   const Matrix rows = test::clusters(1000, 16, 5, 5);
   std::vector<int> labels = cycle(1000, 5);
