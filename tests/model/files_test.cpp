@@ -113,9 +113,14 @@ class Files : public testing::Test {
 TEST_F(Files, AModelComesBackWhole) {
   Model saved = counting_model();
   saved.extra = {{"step", "12"}};
-  saved.velocities = [&](int index) {
-    return Values::own(std::vector<float>(saved.graph.parameters[index].elements(), -1));
+  saved.preprocessing.filter = Filter::bicubic;
+  const auto filled_with = [&](float value) {
+    return [&, value](int index) {
+      return Values::own(std::vector<float>(saved.graph.parameters[index].elements(), value));
+    };
   };
+  saved.velocities = {{2, 5}, filled_with(-1)};
+  saved.averages = {{0, 2}, filled_with(-2)};
   save_model(path, saved);
   const Model loaded = load_model(path);
   std::filesystem::remove(path);
@@ -130,7 +135,30 @@ TEST_F(Files, AModelComesBackWhole) {
   EXPECT_THAT(loaded.preprocessing.normalisation.scale, ElementsAre(0.1F, 0.2F, 0.3F));
   for (int index = 0; index < std::ssize(saved.graph.parameters); ++index) {
     EXPECT_THAT(loaded.weights(index).numbers, ElementsAreArray(saved.weights(index).numbers));
-    EXPECT_THAT(loaded.velocities(index).numbers, testing::Each(-1));
+  }
+  EXPECT_EQ(loaded.preprocessing.filter, Filter::bicubic);
+  EXPECT_THAT(loaded.velocities.parameters, ElementsAre(2, 5));
+  EXPECT_THAT(loaded.squares.parameters, ElementsAre());
+  EXPECT_THAT(loaded.averages.parameters, ElementsAre(0, 2));
+  EXPECT_THAT(loaded.velocities.values(2).numbers, testing::Each(-1));
+  EXPECT_THAT(loaded.averages.values(2).numbers, testing::Each(-2));
+}
+
+// Release 0.1.0 trained it, with every kind of layer that it had. tests/exchange checks a
+// prediction.
+TEST_F(Files, AReleasedModelOpensWhole) {
+  const SafetensorsFile released("tests/model/fixtures/format-1.safetensors");
+  ASSERT_EQ(released.metadata().at("rectifier.format_version"), "1");
+  const Model model = load_model(released);
+  EXPECT_THAT(model.classes, ElementsAre("dark", "light"));
+  EXPECT_EQ(model.preprocessing.filter, Filter::bilinear);
+  save_model(path, model);
+  const SafetensorsFile rewritten(path);
+  EXPECT_EQ(rewritten.metadata().at("rectifier.format_version"), "2");
+  EXPECT_EQ(rewritten.metadata().size(), released.metadata().size());
+  ASSERT_EQ(rewritten.tensors().size(), released.tensors().size());
+  for (const auto& [name, tensor] : released.tensors()) {
+    EXPECT_TRUE(std::ranges::equal(rewritten.tensors().at(name).bytes, tensor.bytes)) << name;
   }
 }
 
@@ -152,7 +180,7 @@ TEST_F(Files, FormatVersionOneOpens) {
   EXPECT_THAT(model.classes, ElementsAre("cat", "dog"));
   EXPECT_THAT(model.weights(0).numbers, ElementsAre(1, 2, 3, 4, 5, 6));
   EXPECT_THAT(model.weights(1).numbers, ElementsAre(7, 8));
-  EXPECT_FALSE(model.velocities);
+  EXPECT_THAT(model.velocities.parameters, ElementsAre());
   EXPECT_EQ(model.preprocessing.frame_width, 3);
   EXPECT_EQ(model.preprocessing.fit, Fit::stretch);
   EXPECT_THAT(model.preprocessing.normalisation.mean, ElementsAre(9, 10, 11));
@@ -200,7 +228,7 @@ TEST_F(Files, ForeignAndNewerFilesAreRefusedWithTheReason) {
   EXPECT_THAT(refusal_of("PK\x03\x04 a PyTorch checkpoint"), HasSubstr("not a safetensors"));
   EXPECT_THAT(refusal_of(std::string(8, '\xFF') + "{}"), HasSubstr("not a safetensors"));
   EXPECT_THAT(refusal_of(with_header("{}")), HasSubstr("no Rectifier model"));
-  EXPECT_THAT(refusal_of(with_header(R"({"__metadata__":{"rectifier.format_version":"2"}})")),
+  EXPECT_THAT(refusal_of(with_header(R"({"__metadata__":{"rectifier.format_version":"3"}})")),
               HasSubstr("update Rectifier"));
   EXPECT_THAT(refusal_of(with_header(R"({"__metadata__":{"rectifier.format_version":"1"}})")),
               HasSubstr("incomplete"));

@@ -1,6 +1,7 @@
 // usage: parity_driver NETWORK WIDTH reference|cpu IN OUT
 // IN holds a network's weights, `pixels` (N x S x S x 3) and `labels`. This runs one training step
-// in fp32, without dropout, and writes a model file with the gradients in place of the weights.
+// in fp32, without dropout, and writes a model file with the gradients in place of the weights,
+// and the statistics as the step left them.
 #include <cstdio>
 #include <span>
 #include <string>
@@ -58,7 +59,10 @@ void run(std::span<const std::string> arguments) {
 
   const backend::Totals totals = engine.training_totals();
   result.extra["loss"] = fmt::format("{}", totals.loss / totals.images);
-  result.weights = [&](int index) { return engine.gradients(index); };
+  result.weights = [&](int index) {
+    const bool measured = graph.parameters[index].role == model::Role::statistics;
+    return measured ? engine.weights(index) : engine.gradients(index);
+  };
   model::save_model(arguments[4], result);
 }
 

@@ -1,11 +1,14 @@
 """Given the same weights and batch, Rectifier's loss and gradients are PyTorch's, in double."""
 
+import re
 import subprocess
+from functools import reduce
 
 import pytest
 import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
+from timm.models import resnet
 
 from bench import torch_networks
 from bench.settings import ROOT
@@ -88,4 +91,59 @@ def test_cpu_at_full_size(tmp_path, name):
 def test_cpu_where_no_unit_crosses_a_kink(tmp_path, name):
     """With this few units most batches have none that does, whereas a fault would show in all."""
     trials = (gradient_errors(tmp_path, name, "cpu", 67, 0.5, seed) for seed in range(8))
+    assert any(beyond(1e-4, errors) == {} for errors in trials)
+
+
+def narrow_resnet(name):
+    """timm's network at an eighth of the width, and our name for each of its tensors."""
+    block = {"resnet18": resnet.BasicBlock, "resnet50": resnet.Bottleneck}[name]
+    depths = {"resnet18": (2, 2, 2, 2), "resnet50": (3, 4, 6, 3)}[name]
+    network = resnet.ResNet(block, depths, channels=(8, 16, 32, 64), zero_init_last=False)
+    network.conv1, network.bn1 = torch.nn.Conv2d(3, 8, 7, 2, 3, bias=False), torch.nn.BatchNorm2d(8)
+    first = block(8, 8, downsample=None if name == "resnet18" else resnet.downsample_conv(8, 32, 1))
+    network.layer1[0] = first
+    renames = {
+        r"layer(\d)\.(\d)": lambda found: f"stage{found[1]}_{int(found[2]) + 1}",
+        r"bn(\d)": r"conv\1_norm",
+        r"downsample\.0": "shortcut",
+        r"downsample\.1": "shortcut_norm",
+        r"^fc": "classifier",
+    }
+    names = {}
+    for key, values in network.state_dict().items():
+        if values.ndim == 1:
+            values.uniform_(*((-0.3, 0.3) if key.endswith(("bias", "mean")) else (0.3, 0.9)))
+        if values.ndim > 0:
+            names[key] = reduce(lambda text, rule: re.sub(*rule, text), renames.items(), key)
+    return network, names
+
+
+def resnet_errors(folder, name, device, seed=0):
+    """Checks the loss, and gives the relative error of each gradient and new statistic."""
+    torch.manual_seed(seed)
+    network, names = narrow_resnet(name)
+    pixels = torch.randint(256, (6, 45, 45, 3), dtype=torch.uint8)
+    labels = torch.tensor([0, 417, 999, 3, 3, 58])
+    given = {ours: network.state_dict()[key] for key, ours in names.items()}
+    given |= {"pixels": pixels, "labels": labels.float()}
+    loss, found = rectifier_step(folder, [name, "0.125", device], given)
+
+    logits = network.double()(pixels.permute(0, 3, 1, 2).double() - 128)
+    expected_loss = torch.nn.functional.cross_entropy(logits, labels)
+    expected_loss.backward()
+    expected = network.state_dict() | {key: each.grad for key, each in network.named_parameters()}
+    assert loss == pytest.approx(expected_loss.item(), rel=1e-5)
+    assert found.keys() == set(names.values())
+    errors = {
+        ours: ((found[ours] - expected[key]).norm() / expected[key].norm()).item()
+        for key, ours in names.items()
+    }
+    print(f"{name}, {device}: largest relative error {max(errors.values()):.1e}")
+    return errors
+
+
+@pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+def test_resnet(tmp_path, name):
+    assert beyond(1e-6, resnet_errors(tmp_path, name, "reference")) == {}
+    trials = (resnet_errors(tmp_path, name, "cpu", seed) for seed in range(8))
     assert any(beyond(1e-4, errors) == {} for errors in trials)

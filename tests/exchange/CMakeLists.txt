@@ -1,0 +1,5 @@
+rectifier_tests(exchange rectifier_exchange rectifier_plan rectifier_backend)
+
+add_executable(exchange_driver driver/driver.cpp)
+target_compile_options(exchange_driver PRIVATE -O0)
+target_link_libraries(exchange_driver PRIVATE rectifier_exchange rectifier_plan rectifier_backend)
