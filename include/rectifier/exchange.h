@@ -26,7 +26,7 @@ struct ImportOptions {
 
   std::optional<std::string> model;  ///< the network, for safetensors whose names do not tell it
   std::optional<std::filesystem::path> classes;  ///< a name a line, or JSON
-  std::optional<std::string> size;  ///< "224" or "96x128", where the file leaves it open
+  std::optional<std::string> size;               ///< of the input: "224", or "96x128"
   /// What an ONNX graph takes: "torchvision", "unit", "signed", "bytes" or "caffe".
   std::optional<std::string> pixels;
 };

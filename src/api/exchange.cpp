@@ -27,11 +27,17 @@ void check_output(const fs::path& out, const char* extension, const fs::path& so
   const AtomicFile trial(out);
 }
 
+bool is_imported(const fs::path& path) {
+  try {
+    return model::load_model(path).extra.contains(imported_key);
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 /// Other tools' weights and trained models cannot be made again by this command.
 void refuse_loss(const fs::path& out) {
-  if (!fs::exists(out) || fs::file_size(out) == 0) return;
-  const model::SafetensorsFile file(out);
-  if (model::holds_model(file) && model::load_model(file).extra.contains(imported_key)) return;
+  if (!fs::exists(out) || fs::file_size(out) == 0 || is_imported(out)) return;
   refuse("--out would replace {}, which no import wrote; give another name, or remove it.",
          out.string());
 }

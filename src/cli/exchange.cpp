@@ -40,7 +40,8 @@ class Import : public Command {
                 "The network, if the tensors' names do not tell it"},
                {"--classes", "FILE", &options_.classes,
                 "The classes' names, one a line or as JSON"},
-               {"--size", "N|HxW", &options_.size, "The input's size, if the file leaves it open"},
+               {"--size", "N|HxW", &options_.size,
+                "The input's size, in place of the file's or 224"},
                {"--pixels", "NAME", &options_.pixels,
                 "What an ONNX graph takes: torchvision, unit, signed, bytes or caffe"}} +
            output_arguments(*this);

@@ -151,8 +151,12 @@ std::optional<Listing> look_up(const std::string& address, const std::string& so
                                   .tick = [&] { stop_if_asked(observer); }});
   if (response.header("x-error-code") == "EntryNotFound") return std::nullopt;
   if (response.status == 401 || response.status == 403 || response.status == 404) {
-    refuse("{} has no {} for {}, or keeps it private (HTTP {}); check the name, or set HF_TOKEN.",
-           host(), file, source, response.status);
+    const std::string message = fmt::format(
+        "{} has no {} for {}, or keeps it private (HTTP {}); check the name, or set HF_TOKEN.",
+        host(), file, source, response.status);
+    // The hub gives a code. An answer without one is a proxy's or a mirror's.
+    if (response.headers.contains("x-error-code")) throw InputError(message);
+    throw HubUnreachable(message);
   }
   if (!response.failure.empty() || response.status >= 400) {
     throw HubUnreachable(fmt::format(

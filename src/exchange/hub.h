@@ -16,9 +16,6 @@ class HubRepository {
   /// Refuses a name that is not "hf:owner/name[@revision]".
   explicit HubRepository(const std::string& source);
 
-  /// "owner/name".
-  const std::string& name() const { return name_; }
-
   std::optional<std::filesystem::path> cached(const std::string& file) const;
 
   /// The cached file, downloaded first if need be. All files come from one commit. Gives nothing if
@@ -27,7 +24,7 @@ class HubRepository {
 
  private:
   std::string source_;
-  std::string name_;
+  std::string name_;  ///< "owner/name"
   std::string revision_;
   HubCache cache_;
   std::optional<std::string> commit_;

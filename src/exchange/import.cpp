@@ -1,5 +1,6 @@
 #include "exchange/import.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -29,9 +30,8 @@ void refuse_hint(const std::optional<Value>& hint, std::string_view option,
   if (hint) refuse("{} would do nothing for {}; leave it out.", option, source);
 }
 
-void refuse_all(const Hints& hints, const std::string& source) {
+void refuse_hints(const Hints& hints, const std::string& source) {
   refuse_hint(hints.network, "--model", source);
-  refuse_hint(hints.size, "--size", source);
   refuse_hint(hints.pixels, "--pixels", source);
 }
 
@@ -85,12 +85,12 @@ model::Model import_from_hub(const std::string& source, Observer& observer) {
 model::Model import_safetensors(const fs::path& path, const Hints& hints, Observer& observer) {
   const model::SafetensorsFile file(path);
   if (model::holds_model(file)) {
-    refuse_all(hints, file.name());
+    refuse_hints(hints, file.name());
     return model::load_model(file);
   }
   refuse_hint(hints.pixels, "--pixels", file.name());
   const fs::path config = path.parent_path() / config_name;
-  if (!hints.network && !hints.size && path.filename() == weights_name && fs::exists(config)) {
+  if (!hints.network && path.filename() == weights_name && fs::exists(config)) {
     return import_timm(read_timm_config(config, file.name()), path, file.name(), observer);
   }
   model::Model model = read_state_dict(file, hints.network, hints.size, observer);
@@ -101,16 +101,9 @@ model::Model import_safetensors(const fs::path& path, const Hints& hints, Observ
   return model;
 }
 
-}  // namespace
-
-bool is_cached(const std::string& source) {
-  const HubRepository repository(source);
-  return repository.cached(config_name) && repository.cached(weights_name);
-}
-
-model::Model import_model(const std::string& source, Observer& observer, const Hints& hints) {
+model::Model import_any(const std::string& source, const Hints& hints, Observer& observer) {
   if (names_hub_model(source)) {
-    refuse_all(hints, source);
+    refuse_hints(hints, source);
     return import_from_hub(source, observer);
   }
   if (std::error_code ignored; fs::is_directory(source, ignored)) {
@@ -123,6 +116,39 @@ model::Model import_model(const std::string& source, Observer& observer, const H
   if (is_safetensors(source)) return import_safetensors(source, hints, observer);
   refuse_hint(hints.network, "--model", source);
   return import_onnx(source, hints, observer);
+}
+
+/// The frame keeps its proportion to the input.
+void resize(model::Model& model, model::Size size, const std::string& source) {
+  const Shape before = model.graph.input_shape();
+  if (size == model::Size{before.height, before.width}) return;
+  model::Graph graph = model::resized(model.graph, size);
+  model::Preprocessing& preprocessing = model.preprocessing;
+  const auto dimensions = &model::Parameter::dimensions;
+  if (preprocessing.normalisation.mean.size() > 3 ||
+      !std::ranges::equal(graph.parameters, model.graph.parameters, {}, dimensions, dimensions)) {
+    refuse("The weights of {} suit only {} x {} pixels; leave out --size.", source, before.height,
+           before.width);
+  }
+  const auto frame = [](int side, int from, int to) {
+    return std::min(side * to / from, 2 * model::limits::side);
+  };
+  preprocessing.frame_height = frame(preprocessing.frame_height, before.height, size.height);
+  preprocessing.frame_width = frame(preprocessing.frame_width, before.width, size.width);
+  model.graph = std::move(graph);
+}
+
+}  // namespace
+
+bool is_cached(const std::string& source) {
+  const HubRepository repository(source);
+  return repository.cached(config_name) && repository.cached(weights_name);
+}
+
+model::Model import_model(const std::string& source, Observer& observer, const Hints& hints) {
+  model::Model model = import_any(source, hints, observer);
+  if (hints.size) resize(model, *hints.size, source);
+  return model;
 }
 
 }  // namespace rectifier::exchange

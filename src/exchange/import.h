@@ -26,7 +26,7 @@ class HubUnreachable : public InputError {
 /// What a file does not say, or says otherwise than is wanted.
 struct Hints {
   std::optional<std::string> network;  ///< a preset or a TOML file, for safetensors
-  std::optional<model::Size> size;     ///< of the input, where the file leaves it open
+  std::optional<model::Size> size;     ///< of the input
   /// What an ONNX graph takes: "torchvision", "unit", "signed", "bytes" or "caffe".
   std::optional<std::string> pixels;
 };

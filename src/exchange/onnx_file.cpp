@@ -182,7 +182,9 @@ class Reader {
     const auto field = [&](auto getter) { return std::as_bytes(items(stored, getter)); };
     if (tensor.type == DataType::f32) tensor.bytes = field(onnx_Tensor_float_data);
     if (tensor.type == DataType::f64) tensor.bytes = field(onnx_Tensor_double_data);
-    if (tensor.type == DataType::i32) tensor.bytes = field(onnx_Tensor_int32_data);
+    if (tensor.type == DataType::i32 || size_of(tensor.type) == 0) {
+      tensor.bytes = field(onnx_Tensor_int32_data);
+    }
     if (tensor.type == DataType::i64) tensor.bytes = field(onnx_Tensor_int64_data);
     if (size_of(tensor.type) != sizeof(uint16_t)) return;
     const auto wide = items(stored, onnx_Tensor_int32_data);

@@ -47,8 +47,6 @@ Translation begin(const onnx::File& file, const std::string& name,
   const Dimensions chosen{1, 3, size ? size->height : usual_side, size ? size->width : usual_side};
   for (size_t axis = 0; axis < 4; ++axis) {
     if (input[axis] == onnx::Port::open) input[axis] = chosen[axis];
-    if (size && axis >= 2 && input[axis] != chosen[axis])
-      refuse("it has a size of its own; leave out --size.");
     input[axis] = onnx::narrowed(input[axis]);
   }
   Translation translation{

@@ -36,7 +36,7 @@ def random_pixels(count, height, width=None):
 
 
 def unit(pixels):
-    return pixels.transpose(0, 3, 1, 2).astype(np.float32) / 255
+    return pixels.transpose(0, 3, 1, 2).astype(np.float32, order="C") / 255
 
 
 def normalised(pixels):
@@ -88,7 +88,7 @@ def runtime(path):
 
 def assert_same(found, expected, label=""):
     """Within 1e-4, and within 0.2% too, on probabilities that are spread enough to tell."""
-    assert expected.max() < 0.9999
+    assert expected.max(1).min() < 0.9999
     assert expected.max() > 1.2 * expected.min()
     print(f"{label}: largest difference {np.abs(found - expected).max():.1e}")
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4)

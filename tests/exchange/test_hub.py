@@ -1,5 +1,6 @@
 """Downloads, against a hub and a file store that run in this process."""
 
+import contextlib
 import hashlib
 import json
 import signal
@@ -81,7 +82,8 @@ class Handler(BaseHTTPRequestHandler):
         self.reply(206 if start else 200, rest[:800_000], Content_Length=len(rest), **ranged)
         hub.halfway.set()
         if not hub.drops and hub.go_on.wait(20) and not hub.closing:
-            self.wfile.write(rest[800_000:])
+            with contextlib.suppress(ConnectionError):
+                self.wfile.write(rest[800_000:])
 
 
 class Hub:

@@ -340,6 +340,17 @@ def test_a_graph_that_takes_bytes_and_ends_in_a_pool(tmp_path):
     assert_same(predict(tmp_path, path, PIXELS), runtime(path)(unit(PIXELS) * 255))
 
 
+def test_a_global_pool_takes_another_size(tmp_path):
+    path, out = parsed(tmp_path, PLAIN, **PLAIN_WEIGHTS), tmp_path / "m.safetensors"
+    rectifier("import", path, "--out", out, "--size", "40x48")
+    pixels = random_pixels(1, 40, 48)
+    larger = parsed(tmp_path, PLAIN, image="float[N,3,40,48]", **PLAIN_WEIGHTS)
+    assert_same(predict(tmp_path, out, pixels), softmax(runtime(larger)(normalised(pixels))))
+    assert stored(out, "preprocessing")["frame"] == [40, 48]
+    path = parsed(tmp_path, "f = Flatten(x) y = MatMul(f, v)", v=(3072, 2))
+    assert "only 32 x 32" in rectifier("import", path, "--out", out, "--size", 40, code=2).stderr
+
+
 def test_pixels_says_what_the_graph_takes(tmp_path):
     path = parsed(
         tmp_path,

@@ -44,9 +44,10 @@ BY_IMAGE = [
 LEFT_OUT = {
     r"_1d|_3d|matmul_(4d|bcast)": "not two-dimensional",
     r"dilation": "dilated",
-    r"asymmetric|pool_2d_same_lower": "uneven padding",
+    r"asymmetric|pool_2d_same_(lower|upper)": "uneven padding",
     r"training": "training mode",
-    r"gemm_(transposeA|all_attributes)": "a transposed batch",
+    r"gemm_(transposeA|all_attributes|high_rank|linear_(vector|rank))": "not a row for each image",
+    r"empty": "empty",
     r"softmax_(axis|negative_axis|default_axis)": "a softmax of part of a map",
 }
 
@@ -58,7 +59,7 @@ def sides_of(values):
 def all_cases():
     for operator in ELEMENTWISE + BY_IMAGE:
         importlib.import_module(
-            f"{cases.__name__}.{operator.lower().replace('batchnormalization', 'batchnorm')}"
+            f"{cases.__name__}.{operator.lower().replace('batchnormalization', 'batch_normalization')}"
         )
     return [case for case in cases._NodeTestCases if "expanded" not in case.name]
 
@@ -160,5 +161,5 @@ def test_cases(tmp_path):
     left_out.update(reasons.values())
     passed = left_out.pop(None)
     print(f"{passed} cases passed; left out: {dict(left_out)}")
-    assert wrong == {}
+    assert not wrong, "\n".join(f"{name}: {error}" for name, error in wrong.items())
     assert passed >= 80

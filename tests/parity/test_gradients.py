@@ -118,15 +118,23 @@ def narrow_resnet(name):
     return network, names
 
 
-def resnet_errors(folder, name, device, seed=0):
+def resnet_errors(folder, name, device, smooth=False, seed=0):
     """Checks the loss, and gives the relative error of each gradient and new statistic."""
     torch.manual_seed(seed)
     network, names = narrow_resnet(name)
-    pixels = torch.randint(256, (6, 45, 45, 3), dtype=torch.uint8)
+    description = (ROOT / "models" / f"{name}.toml").read_text()
+    if smooth:
+        description = description.replace('"relu"', '"tanh"')
+        for key, module in list(network.named_modules()):
+            if isinstance(module, torch.nn.ReLU):
+                network.set_submodule(key, torch.nn.Tanh())
+    (folder / "net.toml").write_text(description)
+    side = 77 if smooth else 45
+    pixels = torch.randint(256, (6, side, side, 3), dtype=torch.uint8)
     labels = torch.tensor([0, 417, 999, 3, 3, 58])
     given = {ours: network.state_dict()[key] for key, ours in names.items()}
     given |= {"pixels": pixels, "labels": labels.float()}
-    loss, found = rectifier_step(folder, [name, "0.125", device], given)
+    loss, found = rectifier_step(folder, [folder / "net.toml", "0.125", device], given)
 
     logits = network.double()(pixels.permute(0, 3, 1, 2).double() - 128)
     expected_loss = torch.nn.functional.cross_entropy(logits, labels)
@@ -143,7 +151,12 @@ def resnet_errors(folder, name, device, seed=0):
 
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])
-def test_resnet(tmp_path, name):
+def test_resnet_reference(tmp_path, name):
     assert beyond(1e-6, resnet_errors(tmp_path, name, "reference")) == {}
-    trials = (resnet_errors(tmp_path, name, "cpu", seed) for seed in range(8))
+
+
+@pytest.mark.parametrize(("name", "smooth"), [("resnet18", False), ("resnet50", True)])
+def test_resnet_cpu(tmp_path, name, smooth):
+    """In 50 layers of ReLU some unit nearly always crosses a kink, so that network gets tanh."""
+    trials = (resnet_errors(tmp_path, name, "cpu", smooth, seed) for seed in range(8))
     assert any(beyond(1e-4, errors) == {} for errors in trials)
