@@ -70,6 +70,16 @@ Probe::Probe(const data::Dataset& dataset, const data::View& view, int count, ui
   }
 }
 
+bool Probe::is_grey() const {
+  for (const data::OwnedPicture& picture : pictures_) {
+    const std::vector<uint8_t>& pixels = picture.image.pixels;
+    for (size_t i = 0; i < pixels.size(); i += 3) {
+      if (pixels[i] != pixels[i + 1] || pixels[i] != pixels[i + 2]) return false;
+    }
+  }
+  return true;
+}
+
 model::Normalisation Probe::standardisation() const {
   model::Normalisation normalisation;
   for (size_t colour = 0; colour < 3; ++colour) {

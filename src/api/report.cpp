@@ -63,10 +63,10 @@ void add_metrics(report::Report& page, const Metrics& metrics) {
 void add_layers(report::Report& page, const Inference& inference, ThreadPool& pool,
                 Observer& observer) {
   const model::Model& model = inference.model;
-  page.filters = first_filters(model);
   page.layers = layer_infos(model);
   stop_if_requested(observer);
   const Probe probe(inference.dataset, view_of(model), Probe::usual_size(model.graph), 0, pool);
+  page.filters = first_filters(model, probe.is_grey());
   const Compute cpu{.device = "cpu", .precision = inference.compute.precision};
   probe.measure(model, *open_backend(cpu, pool, observer), page.layers);
   page.signal_source = fmt::format("{} of the images", probe.size());

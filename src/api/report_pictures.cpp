@@ -27,6 +27,8 @@ constexpr size_t most_candidates = 10'000;
 constexpr size_t most_feature_values = size_t{1} << 23;
 constexpr uint64_t most_candidate_bytes = 200'000'000;  // of files to decode
 constexpr size_t least_candidates = 50;
+// Multiply-adds that the CPU does before a GPU, even a chosen one, has tuned a new plan.
+constexpr int64_t most_cpu_work = 500'000'000'000;
 
 constexpr int most_filters = 256;
 constexpr int64_t most_filter_values = 1 << 19;
@@ -126,6 +128,16 @@ std::string filter_png(std::span<const float> weights, int side, float full) {
   return data::encode_png(image);
 }
 
+/// `weights` is filters x 3 x pixels. Each colour becomes the sum of the three.
+model::Values without_colour(std::span<const float> weights, size_t pixels) {
+  std::vector<float> sums(weights.size());
+  for (size_t i = 0; i < sums.size(); ++i) {
+    const size_t red = i - i % (3 * pixels) + i % pixels;
+    sums[i] = weights[red] + weights[red + pixels] + weights[red + 2 * pixels];
+  }
+  return model::Values::own(std::move(sums));
+}
+
 /// The groups that the next convolution splits the first one's channels into. Beyond a few, they
 /// are no towers.
 int towers_of(const model::Graph& graph, int channels) {
@@ -179,10 +191,14 @@ void add_neighbours(report::Report& page, const Inference& inference,
   const data::Dataset some = candidates(inference, outcomes, most);
   Features features{.length = static_cast<size_t>(inference.model.graph.features())};
   features.values.reserve(some.items.size() * features.length);
+  Compute compute = inference.compute;
+  if (std::ssize(some.items) < most_cpu_work / inference.model.graph.multiply_adds()) {
+    compute.device = "cpu";
+  }
   infer({.task = inference.task,
          .model = inference.model,
          .dataset = some,
-         .compute = inference.compute,
+         .compute = compute,
          .features = true},
         pool, observer, [&](const evaluate::Results& results) {
           std::ranges::copy(results.items, std::back_inserter(features.items));
@@ -195,12 +211,13 @@ void add_neighbours(report::Report& page, const Inference& inference,
   }
 }
 
-report::Filters first_filters(const model::Model& model) {
+report::Filters first_filters(const model::Model& model, bool grey) {
   const model::Node& node = model.graph.nodes[1];
   const auto* layer = std::get_if<model::Convolution>(&node.layer);
   if (layer == nullptr || layer->groups != 1) return {};
-  const model::Values weights = model.weights(node.parameters.front());
   const int64_t length = int64_t{3} * layer->kernel * layer->kernel;
+  model::Values weights = model.weights(node.parameters.front());
+  if (grey) weights = without_colour(weights.numbers, length / 3);
   const int towers = towers_of(model.graph, layer->channels);
   const int in_tower = layer->channels / towers;
   const auto shown_in_tower = static_cast<int>(std::clamp<int64_t>(

@@ -24,7 +24,8 @@ void add_neighbours(report::Report& page, const Inference& inference,
                     std::span<const evaluate::ImageOutcome> outcomes, size_t most, ThreadPool& pool,
                     Observer& observer);
 
-/// None unless the network starts with a convolution.
-report::Filters first_filters(const model::Model& model);
+/// None unless the network starts with a convolution. For `grey` images only the sum of a filter's
+/// colours acts, and that is drawn.
+report::Filters first_filters(const model::Model& model, bool grey);
 
 }  // namespace rectifier::api

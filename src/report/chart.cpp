@@ -15,7 +15,9 @@ constexpr int most_y_steps = 6;
 constexpr int most_x_steps = 6;
 constexpr size_t most_dots = 40;
 constexpr size_t most_points = 1000;
-constexpr size_t room_for_x_names = 42;  // letters, in the narrowest window
+// In letters, in the narrowest window.
+constexpr size_t room_for_x_names = 40;
+constexpr size_t longest_x_name = 10;
 
 bool can_show(double value, bool logarithmic) {
   return std::isfinite(value) && (!logarithmic || value > 0);
@@ -86,7 +88,7 @@ std::string x_label(double x, int drop, std::string_view text) {
 
 std::string x_axis(const Plot& plot, const Chart& chart) {
   const auto too_long = [&](const std::string& text) {
-    return text.size() > std::min<size_t>(8, room_for_x_names / plot.length);
+    return text.size() > longest_x_name || text.size() * (plot.length - 1) > room_for_x_names;
   };
   const bool named = !chart.x_names.empty() && std::ranges::none_of(chart.x_names, too_long);
   const double round_step = tick_step(static_cast<double>(plot.length), most_x_steps);
@@ -198,7 +200,7 @@ std::string bar_axis(const Scale& scale, std::string_view unit) {
     svg += fmt::format(R"(<text class="{}" x="{:.2f}%" y="13" text-anchor="middle">{}</text>)",
                        major ? "" : "minor", scale.place(tick), tick_text(tick, unit));
   }
-  return fmt::format(R"(<svg height="16">{}</svg>)", svg);
+  return fmt::format(R"(<div class="axis"><svg height="16">{}</svg></div>)", svg);
 }
 
 std::string bar(const Scale& scale, double value, std::string_view colour,

@@ -38,13 +38,12 @@ std::string matrix(const Metrics& metrics) {
     rows += "\n<tr>" + heading;
     for (size_t column = 0; column < classes; ++column) rows += cells[label * classes + column];
   }
-  const size_t room = classes <= most_beside_pairs ? 350 : 860;  // pixels, in a wide window
+  // The cells share what the names leave of the card's width.
   return card("<b>True class (row) and the model's answer (column)</b>",
-              fmt::format(R"html(<div class="scroll"><table class="matrix{0}" )html"
-                          R"html(style="--cell:min({1}px, 58vw / {2})"><thead><tr><th>{3})html"
-                          "<tbody>{4}</table></div>",
-                          classes <= most_upright_names ? " few" : "",
-                          std::min<size_t>(room / classes, 120), classes, head, rows));
+              fmt::format(R"html(<div class="scroll"><table class="matrix{}" )html"
+                          R"html(style="--cell:min(8rem, 72cqw / {})"><thead><tr><th>{})html"
+                          "<tbody>{}</table></div>",
+                          classes <= most_upright_names ? " few" : "", classes, head, rows));
 }
 
 std::string pairs(const Metrics& metrics) {

@@ -6,7 +6,7 @@ namespace rectifier::report {
 
 constexpr std::string_view style_sheet = R"css(
 :root { color-scheme: light dark; --page: #f5f6f8; --card: #fff; --ink: #1c2430; --faint: #5b6675;
-  --rule: #e1e5ea; --blue: #1f6fc4; --orange: #c8560a; --green: #23815a; --grey: #8a95a3; }
+  --rule: #e1e5ea; --blue: #1f6fc4; --orange: #c05108; --green: #23815a; --grey: #8a95a3; }
 @media (prefers-color-scheme: dark) { :root { --page: #14181e; --card: #1d232b; --ink: #e6eaef;
   --faint: #9aa5b3; --rule: #323b46; --blue: #66aaf0; --orange: #f59b4f; --green: #5cc794; } }
 /* Pictures come in sixes, so that these leave no row half full. */
@@ -61,9 +61,10 @@ svg .dashed polyline { stroke-width: 1.5; stroke-dasharray: 3 3; }
 svg .zero, svg .mark { stroke: var(--grey); }
 svg .mark { stroke-dasharray: 3 4; }
 svg .range { stroke: var(--ink); }
-.plot { padding: 20px 16px 38px 46px; }
+.plot { padding: 20px 22px 38px 46px; }
 
 .scroll { overflow-x: auto; }
+.scroll, .axis { container-type: inline-size; }
 table { width: 100%; margin-top: .4rem; border-collapse: collapse; font-size: .88rem;
   font-variant-numeric: tabular-nums; }
 th, td { padding: .2rem .5rem; text-align: right; white-space: nowrap; }
@@ -71,28 +72,28 @@ th { color: var(--faint); font-weight: 400; vertical-align: bottom; }
 td { border-top: 1px solid var(--rule); }
 th:first-child, td:first-child, .pairs :is(th, td):nth-child(2) { padding-left: 0; text-align: left; }
 th:last-child, td:last-child { padding-right: 0; }
-td .name { max-width: min(18rem, 40vw); }
+td .name { max-width: 40cqw; }
 .best { font-weight: 700; }
 .bars td { padding-block: 0; border: 0; }
 .bars :is(th, td):nth-child(2) { width: 100%; padding-inline: 1rem; }
-.bars td .name { width: max-content; max-width: min(14rem, 30vw); }
-.columns .bars td .name { max-width: min(9rem, 30vw); }
+.bars td .name { width: max-content; max-width: min(16rem, 30cqw); }
 .pairs td:nth-child(-n+2) { width: 50%; max-width: 0; }
-@media (max-width: 34rem) {
-  .bars :is(th, td):nth-child(n+4), .minor { display: none; }
+@container (max-width: 13rem) { .minor { display: none; } }
+@container (max-width: 28rem) {
+  .bars :is(th, td):nth-child(n+4) { display: none; }
   :is(.bars, .pairs) .name { display: -webkit-box; -webkit-box-orient: vertical;
     -webkit-line-clamp: 2; font-size: 12px; line-height: 13px; white-space: normal;
     overflow-wrap: anywhere; }
 }
 
-.matrix { width: auto; margin-inline: auto; font-size: clamp(.6rem, 2.4vw, .8rem); }
+.matrix { width: auto; margin-inline: auto; font-size: clamp(.6rem, 2.8cqw, .8rem); }
 .matrix th, .matrix td { padding: 0; border: 0; text-align: center; }
 .matrix td { min-width: var(--cell); height: min(var(--cell), 2rem); border: 1px solid var(--card);
   background: color-mix(in srgb, var(--orange) var(--heat, 0%), var(--page)); }
 .matrix td.right { background: color-mix(in srgb, var(--blue) var(--heat, 0%), var(--page)); }
 .matrix th .name { color: var(--ink); }
 .matrix tbody th { padding-right: .4rem; text-align: right; vertical-align: middle; }
-.matrix tbody .name { max-width: min(8rem, 19vw); margin-left: auto; text-align: right; }
+.matrix tbody .name { max-width: min(10rem, 22cqw); margin-left: auto; text-align: right; }
 .matrix thead .name { max-height: 7rem; margin: 0 auto .3rem; writing-mode: vertical-lr;
   text-orientation: sideways; rotate: 180deg; }
 .matrix.few { font-size: .88rem; }
@@ -121,9 +122,10 @@ img, .missing { display: block; width: 100%; aspect-ratio: 1; border-radius: 4px
 .matches { display: grid; grid-template-columns: repeat(var(--matches), 1fr);
   gap: .5rem; padding-left: clamp(.5rem, 2vw, 1rem); border-left: 1px solid var(--rule); }
 .matches span { color: var(--faint); }
+.stranger .name { color: var(--orange); }
 .stranger img { outline: 2px solid var(--orange); outline-offset: -1px; }
-.filters { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(3.4rem, 11%), 1fr));
-  gap: 3px; margin: .4rem 0 .2rem; }
+.filters { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(3.2rem, 10%), 1fr));
+  gap: 6px; margin: .4rem 0 .2rem; }
 .filters img { border-radius: 0; }
 @media print { .card { break-inside: avoid; } * { print-color-adjust: exact; } }
 )css";

@@ -63,7 +63,7 @@ TEST_F(Inspect, TheSignalTakesASeedOrData) {
   EXPECT_NE(layers(words), layers(words + " --seed 1"));
   EXPECT_THAT(output("inspect " + words + " --data data"),
               ContainsRegex("3 classes.*on 32 images of data.*conv1 +[0-9.]+e[-+][0-9]+ "));
-  output(quick_train + "--model prelu-tiny --epochs 1 --out run");
+  output(quick_train + "--epochs 1 --out run");
   EXPECT_GT(layers("run --signal --data data")["conv1"]["backward_variance"], 0);
   expect_refusal("inspect prelu-tiny --seed 1", "without --signal");
   expect_refusal("inspect prelu-tiny --device cpu", "without --plan or --signal");

@@ -157,6 +157,16 @@ def test_the_filters_are_the_models_own_by_tower(page, folder):
         np.testing.assert_allclose(pixels_of(image), expected, atol=0.51)
 
 
+def test_filters_for_grey_images_are_the_sums_of_their_colours(page, folder):
+    (folder / "grey" / NAMES[0]).mkdir(parents=True)
+    Image.linear_gradient("L").save(folder / "grey" / NAMES[0] / "1.png")
+    rectifier(folder, "eval", "run", "grey", "--report", "grey.html")
+    page.goto((folder / "grey.html").as_uri())
+    kernel = load_file(folder / "run" / "best.safetensors")["conv1.weight"][0].sum(0)
+    expected = np.dstack([127.5 + 127.5 * kernel / np.abs(kernel).max()] * 3)
+    np.testing.assert_allclose(pixels_of(page.locator(".filters img").first), expected, atol=0.51)
+
+
 def test_the_neighbours_are_the_nearest_by_embed(page, folder):
     page.goto((folder / "eval.html").as_uri())
     paths = sorted(str(path.relative_to(folder / "data")) for path in folder.glob("data/val/*/*"))
