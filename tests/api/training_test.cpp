@@ -1,74 +1,13 @@
-#include <gmock/gmock.h>
+#include "api/training.h"
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
+#include <set>
 
-#include "api/listener.h"
 #include "model/model_file.h"
-#include "rectifier/rectifier.h"
-#include "support/refusal.h"
-#include "support/temporary_folder.h"
-#include "support/toy_data.h"
 
-namespace rectifier {
+namespace rectifier::test {
 namespace {
-
-namespace fs = std::filesystem;
-using test::Listener;
-using test::read_text;
-using test::refusal;
-using testing::HasSubstr;
-using testing::Not;
-
-class Training : public testing::Test {
- protected:
-  Training() { setenv("RECTIFIER_CACHE", (folder / "cache").c_str(), 1); }
-
-  void write_data(const test::ToyClasses& classes = {{"a", 20}, {"b", 20}, {"c", 21}}) {
-    test::write_toy_classes(folder / "data", classes);
-  }
-
-  TrainOptions options(const std::string& run, std::vector<std::string> settings = {}) const {
-    return {.data = folder / "data",
-            .out = folder / run,
-            .changes = {.width = 0.25},
-            .epochs = 4,
-            .batch = 8,
-            .settings = std::move(settings),
-            .compute = compute};
-  }
-
-  Evaluation score(const fs::path& model) {
-    return evaluate_model({.model = model, .data = folder / "data", .compute = compute}, heard);
-  }
-
-  /// Starts the run, and resumes it each time that it stops after `patience` steps.
-  int train_in_pieces(const TrainOptions& options, int patience) {
-    Listener first(patience);
-    EXPECT_THROW(train_model(options, first), Stopped);
-    for (int stops = 1;; ++stops) {
-      try {
-        Listener listener(patience);
-        resume_training({options.out.value_or("")}, listener);
-        return stops;
-      } catch (const Stopped& stopped) {
-        EXPECT_THAT(stopped.what(), HasSubstr("rectifier train --resume"));
-      }
-    }
-  }
-
-  void expect_same_models(const std::string& one, const std::string& other) const {
-    for (const char* name : {"last.safetensors", "best.safetensors"}) {
-      ASSERT_TRUE(fs::exists(folder / one / name));
-      EXPECT_TRUE(read_text(folder / one / name) == read_text(folder / other / name)) << name;
-    }
-  }
-
-  test::TemporaryFolder folder;
-  Compute compute{.device = "cpu", .threads = 1};
-  Listener heard;
-};
 
 TEST_F(Training, ARunStoppedAtAnyStepEndsInTheSameFiles) {
   write_data();
@@ -212,7 +151,7 @@ TEST_F(Training, EvaluationScoresEachImageOnceAndAgreesWithPredictions) {
   const fs::path model = train_model(brief, heard).best_model;
   for (const int images : {1, 64, 65, 130}) {
     const fs::path data = folder / std::to_string(images);
-    test::write_toy_classes(data, {{"a", images / 2}, {"b", images - images / 2}}, images + 1);
+    write_toy_classes(data, {{"a", images / 2}, {"b", images - images / 2}}, images + 1);
     const Scores scores = evaluate_model({model, data, false, compute}, heard).scores;
 
     double loss = 0;
@@ -233,13 +172,113 @@ TEST_F(Training, EvaluationScoresEachImageOnceAndAgreesWithPredictions) {
 TEST_F(Training, ThePapersRecipesRun) {
   write_data();
   for (const std::string& recipe : recipe_names()) {
+    if (recipe == "fine-tune") continue;
     TrainOptions small = options(recipe);
+    small.changes.size.reset();
     small.recipe = recipe;
     small.model = "cifar-local";
     small.lr = 1e-4;
     const TrainResult result = train_model(small, heard);
     const double loss = result.epochs[result.best_epoch - 1].validation.value_or(Scores{}).loss;
     EXPECT_NEAR(score(result.run).scores.loss, loss, 0.02 * loss + 1e-4) << recipe;
+  }
+}
+
+TEST_F(Training, EveryOptimiserAndAugmentationResumesExactly) {
+  write_data();
+  for (const std::string optimiser : {"adamw", "nesterov"}) {
+    TrainOptions run = options("whole-" + optimiser,
+                               {"optimiser=" + optimiser, "lr=0.01", "clip=1", "averaging=0.9",
+                                "norm_group=4", "crop_area=0.4", "flip=true", "mixup=0.4",
+                                "cutmix=1", "mix_share=0.6", "erase=0.3", "steps=25"});
+    run.model = "fast32";
+    run.changes.width = 0.125;
+    train_model(run, heard);
+    run.out = folder / optimiser;
+    EXPECT_GE(train_in_pieces(run, 5), 4);
+    expect_same_models("whole-" + optimiser, optimiser);
+  }
+}
+
+TEST_F(Training, EachKeyOfTheUpdateAndTheAugmentationChangesTheWeights) {
+  write_data();
+  std::set<std::vector<float>> results;
+  for (const std::string setting : {"seed=0", "optimiser=momentum", "label_smoothing=0",
+                                    "clip=0.01", "averaging=0", "norm_group=2", "crop_area=0.5",
+                                    "alternate_flips=false", "mixup=1", "cutmix=1", "erase=1"}) {
+    TrainOptions run = options(setting, {setting, "flip=true", "steps=4"});
+    run.model = "fast32";
+    run.changes.width = 0.125;
+    const model::Model model = model::load_model(train_model(run, heard).best_model);
+    const std::span weights = model.weights(model.graph.nodes.back().parameters[0]).numbers;
+    EXPECT_TRUE(results.emplace(weights.begin(), weights.end()).second) << setting;
+  }
+}
+
+TEST_F(Training, ModelFilesHoldTheAveragedWeightsThatWereScored) {
+  write_data();
+  TrainOptions run = options("run", {"averaging=0.99", "schedule=constant", "lr=0.02"});
+  run.epochs = 2;
+  const TrainResult result = train_model(run, heard);
+  const double loss = result.epochs.back().validation.value().loss;
+  EXPECT_NEAR(score(folder / "run/last.safetensors").scores.loss, loss, 0.02 * loss + 1e-4);
+  EXPECT_TRUE(model::load_model(folder / "run/last.safetensors").averages.parameters.empty());
+}
+
+TEST_F(Training, EarlyStoppingEndsARunThatNoLongerImproves) {
+  write_data();
+  // The rate is 0 after the first two epochs.
+  TrainOptions run = options("run", {"schedule=steps", "warmup=0", "drop_factor=0", "drop_at=0.02",
+                                     "momentum=0", "early_stop=3"});
+  run.epochs = 100;
+  const TrainResult result = train_model(run, heard);
+  EXPECT_LE(result.best_epoch, 2);
+  EXPECT_EQ(result.epochs.size(), result.best_epoch + 3);
+  EXPECT_THAT(heard.notices, HasSubstr("Stopping early, after 3 epochs"));
+  EXPECT_EQ(resume_training({folder / "run"}, heard).epochs.size(), result.epochs.size());
+}
+
+TEST_F(Training, ATimeBudgetBecomesStepsThatTheRunKeepsTo) {
+  write_data();
+  TrainOptions run = options("timed");
+  run.epochs = 30;
+  run.time = "0.3s";
+  const TrainResult timed = train_model(run, heard);
+  EXPECT_THAT(read_text(folder / "timed/config.toml"),
+              testing::ContainsRegex("\nsteps = [0-9]+\n"));
+
+  // The stored steps decide, however long the pieces take.
+  const TrainOptions again{.data = folder / "data",
+                           .out = folder / "again",
+                           .recipe = folder / "timed/config.toml",
+                           .compute = compute};
+  train_in_pieces(again, 1 + timed.epochs.size() * 2);
+  expect_same_models("timed", "again");
+}
+
+TEST_F(Training, ARunOfOneStepSaysSoInTheSingular) {
+  write_data();
+  TrainOptions run = options("run", {"lr=1e-9"});
+  run.epochs.reset();
+  run.time = "0.000001s";
+  EXPECT_EQ(train_model(run, heard).epochs.size(), 1);
+  EXPECT_THAT(heard.notices, HasSubstr(": 1 epoch (1 step), batch 8"));
+  EXPECT_THAT(heard.warnings, HasSubstr("No step fits"));
+  EXPECT_THAT(heard.warnings, HasSubstr("after 1 step its loss"));
+}
+
+TEST_F(Training, ARunOfFormatOneEndsAsItDidInItsOwnRelease) {
+  fs::copy("tests/api/released", folder / "old", fs::copy_options::recursive);
+  const TrainResult then = resume_training({folder / "old/finished"}, heard);
+  const TrainResult now = resume_training({folder / "old/unfinished", folder / "old/data"}, heard);
+  ASSERT_EQ(then.epochs.size(), 60);
+  ASSERT_EQ(now.epochs.size(), 60);
+  EXPECT_EQ(now.best_epoch, then.best_epoch);
+  const model::Model expected = model::load_model(then.run / "last.safetensors");
+  const model::Model resumed = model::load_model(now.run / "last.safetensors");
+  for (int i = 0; i < std::ssize(expected.graph.parameters); ++i) {
+    EXPECT_THAT(resumed.weights(i).numbers,
+                testing::Pointwise(testing::FloatNear(1e-6F), expected.weights(i).numbers));
   }
 }
 
@@ -282,4 +321,4 @@ TEST_F(Training, TheDefaultRecipeLearnsAtAnyBatchSize) {
 }
 
 }  // namespace
-}  // namespace rectifier
+}  // namespace rectifier::test

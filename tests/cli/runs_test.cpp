@@ -45,7 +45,7 @@ class Runs : public Program {
 TEST_F(Runs, AFolderHoldsTheRunAndIsNeverOverwritten) {
   const Ended ended = run(quick_train + "--epochs 3");
   EXPECT_EQ(ended.code, 0);
-  EXPECT_THAT(ended.err, HasSubstr("Chose prelu-tiny"));
+  EXPECT_THAT(ended.err, HasSubstr("Chose fast32"));
   EXPECT_THAT(ended.err, HasSubstr("Epoch 3/3"));
   EXPECT_THAT(ended.err, Not(HasSubstr("\r")));
   EXPECT_THAT(ended.out, HasSubstr("runs/data-1/report.html"));
@@ -53,7 +53,7 @@ TEST_F(Runs, AFolderHoldsTheRunAndIsNeverOverwritten) {
               testing::ElementsAre(".lock", "best.safetensors", "config.toml", "last.safetensors",
                                    "metrics.csv", "report.html", "split.csv"));
   EXPECT_EQ(std::ranges::count(read_text(at("runs/data-1/metrics.csv")), '\n'), 4);
-  EXPECT_THAT(read_text(at("runs/data-1/config.toml")), testing::StartsWith("format = 1\n"));
+  EXPECT_THAT(read_text(at("runs/data-1/config.toml")), testing::StartsWith("format = 2\n"));
 
   // Its config.toml is a recipe that gives the same run again.
   const Ended again =
@@ -81,6 +81,19 @@ TEST_F(Runs, ARefusedRunLeavesNothingBehind) {
   const Ended lenient = run(quick_train + "--epochs 1 --quiet --out run");
   EXPECT_EQ(lenient.code, 0);
   EXPECT_THAT(lenient.err, HasSubstr("broken.jpg"));
+}
+
+TEST_F(Runs, PhotosWithoutTheHubStopAtOnceAndNameTheFlagThatNeedsNone) {
+  write_toy_classes(at("photos"), {{"a", 2}, {"b", 2}}, 1, 128);
+  const std::string offline = "export HF_HUB_OFFLINE=1 HF_HUB_CACHE=hub RECTIFIER_CACHE=own-cache";
+  const Ended ended = run("train photos --device cpu", offline);
+  EXPECT_EQ(ended.code, 2);
+  EXPECT_THAT(ended.err,
+              testing::ContainsRegex("resnet18.a1_in1k is not cached.*add --model resnet18"));
+  EXPECT_FALSE(fs::exists(at("runs")));
+  EXPECT_FALSE(fs::exists(at("own-cache/data")));
+  EXPECT_EQ(
+      run("train photos --device cpu --model resnet18 --width 0.125 --epochs 1", offline).code, 0);
 }
 
 TEST_F(Runs, ASignalSavesAndSaysHowToResume) {

@@ -103,15 +103,57 @@ TEST(Recipe, TheDefaultRateFollowsTheBatchUnlessItIsGiven) {
 }
 
 TEST(Recipe, TheNetworkSuitsTheImages) {
-  EXPECT_EQ(settled("default").model, "alexnet");
-  const Recipe digits = settled("default", {}, {{28, 28}, 60'000, 10});
-  EXPECT_EQ(digits.model, "prelu-tiny");
-  EXPECT_EQ(digits.size, "28");
-  EXPECT_EQ(digits.flip, false);
-  EXPECT_EQ(settled("default", {}, {{24, 72}, 100, 2}).size, "24x72");
-  for (const data::Size size : {data::Size{1, 1}, {30, 4000}, {127, 127}, {8000, 6000}}) {
-    EXPECT_EQ(build_network(settled("default", {}, {size, 2, 2}), 2).graph.classes(), 2);
+  for (const auto& [recipe, network] : {std::pair("", "fast32"), {"default", "prelu-tiny"}}) {
+    const Recipe digits = settled(recipe, {}, {{28, 28}, 60'000, 10});
+    EXPECT_EQ(digits.model, network);
+    EXPECT_EQ(digits.size, "28");
+    EXPECT_EQ(digits.flip, false);
+    EXPECT_EQ(settled(recipe, {}, {{24, 72}, 100, 2}).size, "24x72");
+    for (const data::Size size : {data::Size{1, 1}, {30, 4000}, {127, 127}, {8000, 6000}}) {
+      EXPECT_EQ(build_network(settled(recipe, {}, {size, 2, 2}), 2).graph.classes(), 2);
+    }
   }
+  EXPECT_EQ(settled("default").model, "alexnet");
+}
+
+TEST(Recipe, OnlyPhotosWithoutANetworkOrARecipeAreFineTuned) {
+  EXPECT_EQ(settled("").from, "hf:timm/resnet18.a1_in1k");
+  EXPECT_TRUE(settled("", {"epochs=3", "size=160", "freeze=stage1"}).from);
+  EXPECT_FALSE(settled("", {}, {{127, 500}, 100, 2}).from);
+  for (const char* setting : {"model=resnet18", "width=0.5", "init=he", "activation=prelu"}) {
+    EXPECT_FALSE(settled("", {setting}).from) << setting;
+  }
+  for (const std::string& name : recipe_names()) {
+    EXPECT_EQ(settled(name).from.has_value(), name == "fine-tune");
+  }
+  const test::TemporaryFolder folder;
+  test::write_text(folder / "own.toml", "freeze = 'none'");
+  EXPECT_THAT(refusal([&] { settled(folder / "own.toml"); }), HasSubstr("--from"));
+  EXPECT_EQ(settled(folder / "own.toml", {"from=x"}).optimiser, settled("fine-tune").optimiser);
+}
+
+TEST(Recipe, FineTuningTakesAtLeastOnePassAndFewerTheMoreImagesThereAre) {
+  int before = max_epochs;
+  for (const int64_t images : {2, 20, 300, 2000, 20'000, 100'000, 10'000'000}) {
+    const Recipe recipe = settled("", {}, {{375, 500}, images, 2});
+    EXPECT_THAT(recipe.epochs.value(), testing::AllOf(testing::Ge(2), testing::Le(before)));
+    before = recipe.epochs.value();
+  }
+  EXPECT_EQ(before, 2);
+}
+
+TEST(Recipe, ThePapersTakeNothingNewerWithAnyNetwork) {
+  for (const char* name : {"alexnet-2012", "he-2015", "cifar-2012"}) {
+    const Recipe recipe = settled(name, {"model=fast32"});
+    EXPECT_EQ(recipe.optimiser, plan::Optimiser::momentum);
+    EXPECT_EQ(recipe.label_smoothing + recipe.averaging + recipe.crop_area + recipe.erase, 0);
+    EXPECT_FALSE(recipe.alternate_flips);
+  }
+}
+
+TEST(Recipe, ATimeTakesThePlaceOfTheRecipesEpochs) {
+  EXPECT_EQ(settled("alexnet-2012", {"time=10m"}).epochs, max_epochs);
+  EXPECT_EQ(settled("alexnet-2012", {"time=10m", "epochs=4"}).epochs, 4);
 }
 
 TEST(Recipe, AFileStartsFromItsBaseAndSettingsComeLast) {
@@ -145,6 +187,13 @@ TEST(Recipe, RefusesWhatIsWrongOrWouldDoNothing) {
       {{"frame=100"}, "smaller than the network's input"},
       {{"seed=1", "seed=2"}, "twice"},
       {{"plateau_patience=3"}, "would do nothing"},
+      {{"time=10"}, "its unit"},
+      {{"epsilon=1e-6"}, "adamw"},
+      {{"mix_share=0.5"}, "without mixup"},
+      {{"freeze=conv1"}, "--from"},
+      {{"crop_area=0.5", "shift=2"}, "beside crop_area"},
+      {{"from=x", "normalise=channel"}, "would do nothing"},
+      {{"from=x", "freeze=stage9"}, "no hidden layer named 'stage9'"},
       {{"drop_at=0.5"}, "would do nothing"}};
   for (const auto& [settings, reason] : cases) {
     EXPECT_THAT(refusal([&] { settled("default", settings); }), HasSubstr(reason));
@@ -155,13 +204,21 @@ TEST(Recipe, RefusesWhatIsWrongOrWouldDoNothing) {
 TEST(Config, ComesBackWholeAndServesAsARecipe) {
   const test::TemporaryFolder folder;
   for (const std::string& name : recipe_names()) {
-    const Config config{
-        settled(name, {"group='\"(\\d+)'"}), name, "/a \"b\"/猫", "", true, "cpu", "fp32", 3, 7};
+    const Config config{settled(name, {"group='\"(\\d+)'"}),
+                        name,
+                        "/a \"b\"/猫",
+                        "",
+                        true,
+                        {"fc1", "a\"b"},
+                        "cpu",
+                        "fp32",
+                        3,
+                        7};
     test::write_text(folder / "config.toml", to_toml(config));
     EXPECT_EQ(to_toml(load_config(folder / "config.toml")), to_toml(config));
     EXPECT_EQ(to_toml(settled(folder / "config.toml")), to_toml(config.recipe));
   }
-  test::write_text(folder / "config.toml", "format = 2\nnew_key = 1");
+  test::write_text(folder / "config.toml", "format = 3\nnew_key = 1");
   EXPECT_THAT(refusal([&] { load_config(folder / "config.toml"); }), HasSubstr("later Rectifier"));
 }
 

@@ -4,7 +4,10 @@
 
 #include <random>
 
+#include "model/network.h"
 #include "support/refusal.h"
+#include "train/budget.h"
+#include "train/duration.h"
 #include "train/history.h"
 #include "train/state.h"
 
@@ -29,10 +32,54 @@ TEST(Schedule, WarmsUpAndThenFollowsACosine) {
   EXPECT_DOUBLE_EQ(learning_rate(recipe, 10, 16, 0), 1);
 }
 
+TEST(Schedule, LinearFallsEvenlyAfterTheWarmUp) {
+  const Recipe recipe{.lr = 2, .schedule = Schedule::linear, .warmup = 0.2};
+  EXPECT_DOUBLE_EQ(learning_rate(recipe, 2, 10, 0), 2);
+  EXPECT_DOUBLE_EQ(learning_rate(recipe, 6, 10, 0), 1);
+  EXPECT_DOUBLE_EQ(learning_rate(recipe, 9, 10, 0), 0.25);
+}
+
+TEST(Length, StepsCutTheLastEpochShortAndFittingTakesNone) {
+  const model::Graph graph = model::load_network("prelu-tiny").graph;
+  const Length cut = length_of({.epochs = 9, .steps = 25}, graph, 73, 8);
+  EXPECT_EQ(cut.epochs, 3);
+  EXPECT_EQ(cut.steps_in(2), 20);
+  EXPECT_EQ(cut.steps_in(3), 25);
+  const Length fitted = length_of({.fit_classifier = true, .epochs = 3}, graph, 1'000'000, 100);
+  EXPECT_EQ(fitted.fitted_images, 5000);
+  EXPECT_EQ(fitted.steps_in(1), 0);
+  EXPECT_EQ(fitted.steps, 20'000);
+}
+
+TEST(Length, BatchNormalisationSkipsALastBatchThatIsUnderHalfFull) {
+  const model::Graph graph = model::load_network("fast32").graph;
+  EXPECT_EQ(length_of({.epochs = 1}, graph, 75, 8).steps, 9);
+  EXPECT_EQ(length_of({.epochs = 1}, graph, 76, 8).steps, 10);
+  EXPECT_EQ(length_of({.epochs = 1}, graph, 1, 1).steps, 1);
+}
+
+TEST(Budget, LeavesRoomForFittingAndEveryValidation) {
+  // 95 s: 12 to fit and validate, 6 epochs of 12, and of the last 11, 2 to validate.
+  const Length length{.fitted_images = 40, .epoch_steps = 20};
+  EXPECT_EQ(steps_within(100.1, {0.5, 0.25}, length, 8), 6 * 20 + 18);
+  EXPECT_EQ(steps_within(12, {0.5, 0.25}, length, 8), 0);
+  EXPECT_EQ(steps_within(-3, {0.5, 0.25}, {.epoch_steps = 20}, 0), 0);
+}
+
+TEST(Duration, TakesWhatPeopleTypeAndNothingAmbiguous) {
+  for (const char* text : {"90s", "1.5m", "1m30s", "1 min 30 secs", "1.5 Minutes", "0.025h"}) {
+    EXPECT_DOUBLE_EQ(parse_duration(text).value_or(0), 90) << text;
+  }
+  EXPECT_EQ(parse_duration("1d 2hrs"), 26 * 3600);
+  for (const char* text : {"", "10", "m", "0m", "-1m", "1h30", "10ms", "1:30", "infs", "1,5h"}) {
+    EXPECT_EQ(parse_duration(text), std::nullopt) << text;
+  }
+}
+
 TEST(Schedule, EveryStepOfAnyRunHasARateAboveZeroAndUpToThePeak) {
   std::mt19937 random(1);
   for (int round = 0; round < 500; ++round) {
-    const Recipe recipe{.schedule = static_cast<Schedule>(random() % 4),
+    const Recipe recipe{.schedule = static_cast<Schedule>(random() % 5),
                         .warmup = static_cast<double>(random() % 11) / 10};
     const auto steps = static_cast<int64_t>(1 + random() % 40);
     for (int64_t step = 0; step < steps; ++step) {
