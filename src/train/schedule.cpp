@@ -16,13 +16,13 @@ constexpr int64_t most_fitted_images = 5000;
 constexpr int64_t most_fitted_of_class = 20;
 constexpr int64_t most_features = int64_t{1} << 28;
 
+}  // namespace
+
 bool measures_statistics(const model::Graph& graph) {
   return std::ranges::any_of(graph.parameters, [](const model::Parameter& parameter) {
     return parameter.role == model::Role::statistics && parameter.rate_factor > 0;
   });
 }
-
-}  // namespace
 
 int64_t Length::steps_in(int64_t finished_epochs) const {
   return std::clamp<int64_t>((finished_epochs - (fitted_images > 0 ? 1 : 0)) * epoch_steps, 0,

@@ -10,6 +10,9 @@
 // The rate is a pure function of the step and the finished epochs, so a resume needs no more.
 namespace rectifier::train {
 
+/// Whether any batch normalisation takes its statistics from the batch.
+bool measures_statistics(const model::Graph& graph);
+
 /// How a run is divided.
 struct Length {
   /// If above 0, the first epoch takes no step, and fits the classifier to this many images.

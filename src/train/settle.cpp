@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "train/schedule.h"
 #include "train/transfer.h"
 
 namespace rectifier::train {
@@ -45,10 +46,9 @@ std::string small_input(data::Size images) {
   return size_text(side(images.height), side(images.width));
 }
 
-/// 100 up to 400 images, 45 for 2,000, and 15 from 18,000 on; the fast network goes down to 10.
-int suitable_epochs(const Recipe& recipe, int64_t images) {
-  const int least = recipe.model == fast_network ? 10 : 15;
-  return std::clamp(static_cast<int>(std::lround(2000 / std::sqrt(images))), least, 100);
+/// 100 up to 400 images, 45 for 2,000, and 15 from 18,000 on.
+int suitable_epochs(int64_t images) {
+  return std::clamp(static_cast<int>(std::lround(2000 / std::sqrt(images))), 15, 100);
 }
 
 /// As many as the budget allows, after the one that fits the classifier.
@@ -65,21 +65,22 @@ int tuning_epochs(const Recipe& recipe, const model::Graph& graph, int64_t image
                                                most_tuning_epochs));
 }
 
-/// Leaves an epoch some thirty steps.
-int suitable_batch(const Recipe& recipe, int64_t images) {
+/// Leaves an epoch some thirty steps, where batch normalisation does not need more images.
+int suitable_batch(const Recipe& recipe, const model::Graph& graph, int64_t images) {
+  const uint64_t least = measures_statistics(graph) ? 32 : 8;
   const uint64_t most = recipe.from ? 32 : recipe.model == fast_network ? 256 : 128;
-  return static_cast<int>(std::bit_floor(std::clamp<uint64_t>(images / 30, 8, most)));
+  return static_cast<int>(std::bit_floor(std::clamp<uint64_t>(images / 30, least, most)));
 }
 
 /// In proportion up to the batch that the rate was given for, where the gradient's noise sets the
 /// limit. Beyond it the loss's curvature takes over: by the square root, and then not at all.
-/// AdamW's steps do not shrink with the noise, so they follow the square root throughout.
-double rate_for_batch(const Recipe& recipe, int64_t batch) {
+/// AdamW and batch normalisation damp the noise themselves, and take the square root throughout.
+double rate_for_batch(const Recipe& recipe, const model::Graph& graph, int64_t batch) {
   if (recipe.lr_batch == 0) return recipe.lr;
   const double ratio = static_cast<double>(batch) / recipe.lr_batch;
   const double growth = std::min(std::sqrt(ratio), most_rate_growth);
-  return recipe.lr *
-         (recipe.optimiser == plan::Optimiser::adamw ? growth : std::min(ratio, growth));
+  const bool damped = recipe.optimiser == plan::Optimiser::adamw || measures_statistics(graph);
+  return recipe.lr * (damped ? growth : std::min(ratio, growth));
 }
 
 bool are_photos(data::Size images) { return short_side(images) >= least_photo_side; }
@@ -174,9 +175,9 @@ Recipe settle(const RecipeRequest& request, const DataFacts& facts, const Source
     recipe.freeze = recipe.freeze.value_or(freeze_within(network.graph, frozen_share));
     recipe.epochs = recipe.epochs.value_or(tuning_epochs(recipe, network.graph, facts.images));
   }
-  recipe.epochs = recipe.epochs.value_or(suitable_epochs(recipe, facts.images));
-  recipe.batch = recipe.batch.value_or(suitable_batch(recipe, facts.images));
-  recipe.lr = rate_for_batch(recipe, std::min<int64_t>(*recipe.batch, facts.images));
+  recipe.epochs = recipe.epochs.value_or(suitable_epochs(facts.images));
+  recipe.batch = recipe.batch.value_or(suitable_batch(recipe, network.graph, facts.images));
+  recipe.lr = rate_for_batch(recipe, network.graph, std::min<int64_t>(*recipe.batch, facts.images));
   recipe.lr_batch = 0;
 
   recipe.flip = recipe.flip.value_or(short_side(facts.typical_size) >= least_mirrored_side);
