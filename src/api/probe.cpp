@@ -26,8 +26,9 @@ std::vector<uint32_t> draw_indices(size_t total, size_t count, uint64_t seed) {
   return indices;
 }
 
-int Probe::usual_size(const model::Graph& graph) {
-  return static_cast<int>(std::clamp<int64_t>(usual_work / graph.multiply_adds(), 4, 32));
+int Probe::usual_size(const model::Graph& graph, size_t most) {
+  const size_t affordable = std::min<size_t>(usual_work / graph.multiply_adds(), most);
+  return static_cast<int>(std::clamp<size_t>(affordable, 4, 32));
 }
 
 Probe::Probe(const model::Graph& graph, int count, uint64_t seed) : pictures_(count) {

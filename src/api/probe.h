@@ -19,8 +19,8 @@ std::vector<uint32_t> draw_indices(size_t total, size_t count, uint64_t seed);
 /// A few labelled images to send through a network, to see how strong its signal is in each layer.
 class Probe {
  public:
-  /// As many as the network takes about a second for, from 4 to 32.
-  static int usual_size(const model::Graph& graph);
+  /// As many as the network takes about a second for, or `most`, but from 4 to 32.
+  static int usual_size(const model::Graph& graph, size_t most = SIZE_MAX);
 
   /// Random pixels and labels.
   Probe(const model::Graph& graph, int count, uint64_t seed);

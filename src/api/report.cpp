@@ -23,8 +23,10 @@ namespace fs = std::filesystem;
 using evaluate::ImageOutcome;
 
 constexpr const char* task = "Making the report";
-// The search for neighbours gets one forward pass for so many images that the run trained on.
-constexpr size_t trained_for_each_candidate = 40;
+// So that a short run stays short, its report may make one forward pass for so many images that it
+// trained on. An image of the signal, whose plan is not fused, costs several.
+constexpr size_t trained_for_each_pass = 40;
+constexpr size_t passes_for_a_signal = 6;
 constexpr int match_side = 160;
 constexpr size_t most_matches = 200;
 
@@ -60,12 +62,13 @@ void add_metrics(report::Report& page, const Metrics& metrics) {
 }
 
 /// The signal is measured on the CPU, which is done before a GPU would have tuned its kernels.
-void add_layers(report::Report& page, const Inference& inference, ThreadPool& pool,
+void add_layers(report::Report& page, const Inference& inference, size_t passes, ThreadPool& pool,
                 Observer& observer) {
   const model::Model& model = inference.model;
   page.layers = layer_infos(model);
   stop_if_requested(observer);
-  const Probe probe(inference.dataset, view_of(model), Probe::usual_size(model.graph), 0, pool);
+  const int count = Probe::usual_size(model.graph, passes / passes_for_a_signal);
+  const Probe probe(inference.dataset, view_of(model), count, 0, pool);
   page.filters = first_filters(model, probe.is_grey());
   const Compute cpu{.device = "cpu", .precision = inference.compute.precision};
   probe.measure(model, *open_backend(cpu, pool, observer), page.layers);
@@ -86,13 +89,14 @@ void attempt(const char* part, report::Report& page, Observer& observer, Functio
 
 /// All that takes the model or the images.
 void add_evidence(report::Report& page, const Inference& inference,
-                  std::span<const ImageOutcome> outcomes, size_t most_candidates, ThreadPool& pool,
+                  std::span<const ImageOutcome> outcomes, size_t passes, ThreadPool& pool,
                   Observer& observer) {
   attempt("the examples", page, observer,
           [&] { add_examples(page, inference.dataset, outcomes, pool); });
   attempt("the neighbours", page, observer,
-          [&] { add_neighbours(page, inference, outcomes, most_candidates, pool, observer); });
-  attempt("the variances", page, observer, [&] { add_layers(page, inference, pool, observer); });
+          [&] { add_neighbours(page, inference, outcomes, passes, pool, observer); });
+  attempt("the variances", page, observer,
+          [&] { add_layers(page, inference, passes, pool, observer); });
 }
 
 /// The items of one split, and outcomes that are renumbered to match.
@@ -129,8 +133,7 @@ void write_whole(const RunReport& run, const TrainedModel& trained, ThreadPool& 
     page.metrics->scores.loss = scores->loss;  // which came from the logits
   }
   const size_t trained_on = run.history.size() * trained.dataset.count(data::Split::train);
-  add_evidence(page, inference, part.outcomes, trained_on / trained_for_each_candidate, pool,
-               observer);
+  add_evidence(page, inference, part.outcomes, trained_on / trained_for_each_pass, pool, observer);
   write_file(run.file, report::render(page));
 }
 
@@ -150,7 +153,8 @@ std::string protocol_in_words(const EvaluationReport& report) {
       "views on the feature map", "dense sliding windows over the image and its mirror image"};
   const std::vector<int>& scales = report.protocol.scales;
   std::string text =
-      fmt::format("Each image was scored by {}", views.at(static_cast<int>(report.protocol.views)));
+      fmt::format("{} Each image is judged by {}", fmt::join(report.dataset.notes, " "),
+                  views.at(static_cast<int>(report.protocol.views)));
   if (!scales.empty()) {
     text += fmt::format(", with its short side at {} pixels", fmt::join(scales, ", "));
   }
@@ -210,7 +214,6 @@ void write_evaluation_report(const EvaluationReport& report, ThreadPool& pool, O
                       .warnings = report.warnings,
                       .model = name,
                       .training = {history}};
-  page.summary.push_back(fmt::to_string(fmt::join(report.dataset.notes, " ")));
   if (const size_t skipped = scored.skipped.size() + report.dataset.skipped.size(); skipped > 0) {
     page.warnings.push_back(fmt::format(
         "Files that were skipped, and count in no figure: {}. 'rectifier eval --json' lists them.",

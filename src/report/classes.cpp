@@ -52,7 +52,7 @@ std::string error_bars(const Report& report, const Scale& scale, std::span<const
                  percent(error / 100),
                  grouped(score.images - score.correct) + " of " + grouped(score.images)});
   }
-  return table({"Class", bar_axis(scale, "%"), "Error", "Images"}, rows, "bars");
+  return table({"Class", bar_axis(scale, "%"), "Error", "Wrong"}, rows, "bars");
 }
 
 std::string error_curve(const Metrics& metrics, const std::vector<Entry>& errors) {
