@@ -10,14 +10,16 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from bench.gpu import checks, timings
+from bench.gpu import checks, timings, training
 from bench.gpu.host import Host, PartError, Row
 
 Part = Callable[[Host], Iterator[Row]]
+# These time nothing, and so can share the machine.
 CHECKS: dict[str, Part] = {
     "check": checks.check,
     "sanitize": checks.sanitize,
-    "train": checks.train,
+    "train": training.train,
+    "fine-tune": training.fine_tune,
 }
 PARTS = (*CHECKS, "steps", "start", "epochs")
 

@@ -1,19 +1,14 @@
-"""The parts that time nothing, and so can share the machine."""
+"""The table of cases on the GPU, by itself and under compute-sanitizer."""
 
-import json
-import math
 import shutil
-import signal
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
-from bench.gpu.host import Host, PartError, Process, Row, read_metrics
+from bench.gpu.host import Host, PartError, Process, Row
 
 CHECK = ("devices", "--check", "--device", "cuda", "--json")
 SANITIZER_SECONDS = 100
 MIXED = ("--precision", "mixed")
-TRAINING = ("--model", "alexnet", "--batch", 32, "--seed", 1, "--json")
 
 
 def check_row(work: str, process: Process) -> Row:
@@ -75,59 +70,3 @@ def sanitize(host: Host) -> Iterator[Row]:
             yield sanitizer_row(f"compute-sanitizer {work}", output)
         except PartError as error:
             yield Row(f"compute-sanitizer {work}", str(error), passed=False)
-
-
-def weights_of(run: Path) -> bytes:
-    """The tensors of a run's last checkpoint, without the header, which holds timings."""
-    content = (run / "last.safetensors").read_bytes()
-    return content[8 + int.from_bytes(content[:8], "little") :]
-
-
-def train(host: Host) -> Iterator[Row]:
-    """A short run on the photos, the same run stopped and resumed, and its model on the CPU."""
-    photos, epochs = host.need_photos(), 100
-    whole, broken = host.work / "whole", host.work / "broken"
-    arguments = ("train", photos, *TRAINING, "--epochs", epochs, "--device", "cuda")
-    host.ours("train-whole", *arguments, "--out", whole).finish()
-    losses = [epoch["train_loss"] for epoch in read_metrics(whole)]
-    classes = sum(folder.is_dir() for folder in photos.iterdir())
-    yield Row(
-        f"alexnet, {epochs} epochs on the photos",
-        f"loss {losses[0]:.2f} to {losses[-1]:.2f}",
-        passed=losses[-1] < math.log(classes) / 2,
-    )
-
-    process = host.ours("train-broken", *arguments, "--out", broken)
-    while process.child.poll() is None and "20/" not in process.errors.read_text():
-        time.sleep(0.005)
-    process.child.send_signal(signal.SIGTERM)
-    if process.child.wait() != 128 + signal.SIGTERM:
-        raise PartError(f"the run was not stopped in time; see {process.errors}")
-    stopped_in = len(read_metrics(broken)) + 1
-    # With an empty cache, only the choices that the run has stored can make it repeat itself.
-    empty = str(host.work / "empty-cache")
-    host.ours("train-resumed", "train", "--resume", broken, RECTIFIER_CACHE=empty).finish()
-    same = weights_of(whole) == weights_of(broken)
-    yield Row(
-        f"resumed in epoch {stopped_in}",
-        "the same weights, bit for bit" if same else "other weights",
-        passed=same,
-    )
-
-    guesses = {}
-    for device, precision in (("cpu", "fp32"), ("cuda", "fp32"), ("cuda", "mixed")):
-        compute = ("--device", device, "--precision", precision, "--json")
-        model = whole / "last.safetensors"
-        lines = host.ours(f"predict-{device}-{precision}", "predict", model, photos, *compute)
-        guesses[device, precision] = [
-            json.loads(line)["top"][0] for line in lines.finish().splitlines()
-        ]
-    for precision, tolerance in (("fp32", 1e-3), ("mixed", 0.1)):
-        pairs = list(zip(guesses["cpu", "fp32"], guesses["cuda", precision], strict=True))
-        agreeing = sum(cpu["class"] == gpu["class"] for cpu, gpu in pairs)
-        gap = max(abs(cpu["probability"] - gpu["probability"]) for cpu, gpu in pairs)
-        yield Row(
-            f"that model in {precision}, against the CPU",
-            f"{agreeing} of {len(pairs)} classes agree, probabilities within {gap:.0e}",
-            passed=gap < tolerance and agreeing >= 0.98 * len(pairs),
-        )
