@@ -9,7 +9,7 @@
 namespace rectifier::test {
 
 /// The CUDA back end's portable kernels on the host, with loops for blocks and threads.
-class HostBackend final : public backend::Backend {
+class HostBackend : public backend::Backend {
  public:
   /// With few processors, threads walk over many cells, as they do at real sizes.
   HostBackend(backend::Precision precision, int processors)
@@ -32,11 +32,15 @@ class HostBackend final : public backend::Backend {
 
   std::unique_ptr<backend::Kernel> make_kernel(
       const backend::Program& program, std::span<const backend::Operation> operations) override {
-    return std::make_unique<AtOnce>(
-        backend::cuda::portable_job({program, processors_}, operations));
+    return std::make_unique<AtOnce>(make_job({program, processors_}, operations));
   }
 
  private:
+  virtual backend::cuda::Job make_job(const backend::cuda::Target& target,
+                                      std::span<const backend::Operation> operations) {
+    return backend::cuda::portable_job(target, operations);
+  }
+
   class AtOnce final : public backend::cuda::JobKernel {
    public:
     using JobKernel::JobKernel;

@@ -1,0 +1,4 @@
+#pragma once
+
+/// Stands in for the driver's header.
+struct CUtensorMap {};
