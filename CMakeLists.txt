@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.28)
-project(rectifier VERSION 0.1.0 LANGUAGES CXX)
+project(rectifier VERSION 0.2.0 LANGUAGES CXX)
 
 option(RECTIFIER_TESTS "Build the tests" ON)
 option(RECTIFIER_SANITIZE "Build only the engine, under ASan and UBSan" OFF)
@@ -30,9 +30,7 @@ if(RECTIFIER_TESTS)
 endif()
 
 foreach(folder IN LISTS folders)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
+  add_subdirectory(src/${folder})
   if(RECTIFIER_TESTS AND EXISTS ${PROJECT_SOURCE_DIR}/tests/${folder}/CMakeLists.txt)
     add_subdirectory(tests/${folder})
   endif()

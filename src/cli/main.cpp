@@ -22,7 +22,7 @@ int run(const std::vector<std::string>& words) {
        {train_command, eval_command, predict_command, embed_command, index_command, search_command,
         check_command, preview_command, export_command, import_command, inspect_command,
         bench_command, devices_command}) {
-    if (make != nullptr) commands.push_back(make());
+    commands.push_back(make());
   }
   Command* command = parse(commands, words);
   if (command == nullptr) return 0;
