@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import TypeAlias
 
 import faiss
 import numpy as np
@@ -11,8 +12,8 @@ from safetensors.numpy import save_file
 
 from bench.search.program import IndexFile, images_in, print_head, print_row, rectifier
 
-Floats = NDArray[np.float32]
-Rows = NDArray[np.int64]
+Floats: TypeAlias = NDArray[np.float32]
+Rows: TypeAlias = NDArray[np.int64]
 
 BITS = (32, 64, 256)
 QUERIES = 1000
