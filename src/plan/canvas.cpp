@@ -6,6 +6,8 @@
 #include <cmath>
 #include <span>
 
+#include "base/error.h"
+
 namespace rectifier::plan {
 namespace {
 
@@ -14,6 +16,24 @@ bool needs_training_size(const model::Node& node) {
          std::holds_alternative<model::LocallyConnected>(node.layer) ||
          std::holds_alternative<model::Spp>(node.layer) ||
          std::holds_alternative<model::GlobalPool>(node.layer);
+}
+
+/// Lengthens one side of the network's own input, from `least` on, until the layers fit.
+int fitting_side(const model::Graph& graph, int last, int Shape::* side, int least) {
+  constexpr int most_growth = 256;  // past any network's stride
+  Shape input = graph.input_shape();
+  for (input.*side = least; input.*side <= least + most_growth; ++(input.*side)) {
+    try {
+      shapes_at(graph, last, input);
+      return input.*side;
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+  refuse(
+      "The layers of {} do not fit a picture with a side of {}; use --views ten, or other "
+      "--scales.",
+      graph.name, least);
 }
 
 }  // namespace
@@ -35,6 +55,13 @@ std::vector<Shape> shapes_at(const model::Graph& graph, int last, Shape input) {
     shapes.push_back(resized.append(node.name, node.layer, node.inputs).shape);
   }
   return shapes;
+}
+
+Shape fitting_size(const model::Graph& graph, int last, Shape size) {
+  const Shape input = graph.input_shape();
+  return {fitting_side(graph, last, &Shape::height, std::max(size.height, input.height)),
+          fitting_side(graph, last, &Shape::width, std::max(size.width, input.width)),
+          input.channels};
 }
 
 model::Graph trunk_of(model::Graph graph, const std::vector<Shape>& shapes) {

@@ -14,6 +14,10 @@ int last_shared_node(const model::Graph& graph);
 /// The shapes of the nodes up to `last`, for another size of input.
 std::vector<Shape> shapes_at(const model::Graph& graph, int last, Shape input);
 
+/// The smallest input that holds `size` and that the nodes up to `last` can take. Branches that
+/// round their maps' sizes differently meet only at some sizes.
+Shape fitting_size(const model::Graph& graph, int last, Shape size);
+
 /// The nodes up to the last of `shapes`, with those shapes. Parameters keep their indices.
 model::Graph trunk_of(model::Graph graph, const std::vector<Shape>& shapes);
 

@@ -73,7 +73,7 @@ class SlidingEngine::State {
     std::map<std::pair<int, int>, std::vector<int>> by_canvas;
     for (int index = 0; index < std::ssize(pictures); ++index) {
       const Shape size = extent_of(pictures[index]);
-      const Shape canvas = shares_canvases_ ? canvas_for(size) : size;
+      const Shape canvas = shares_canvases_ ? fitting_size(given_, last_, canvas_for(size)) : size;
       by_canvas[{canvas.height, canvas.width}].push_back(index);
     }
     sums_.assign(probabilities.size(), 0);
@@ -111,8 +111,7 @@ class SlidingEngine::State {
   };
 
   Shape extent_of(const Sample& picture) const {
-    const Shape input = given_.input_shape();
-    return {std::max(picture.height, input.height), std::max(picture.width, input.width), 3};
+    return fitting_size(given_, last_, {picture.height, picture.width});
   }
 
   size_t pixel_bytes() const { return window_.channels * size_of(backend_.activation_type()); }
@@ -209,8 +208,7 @@ class SlidingEngine::State {
   }
 
   /// A picture goes in the canvas's upper left corner, which a flip takes from the upper right.
-  Sample place(const Sample& picture, Shape canvas) const {
-    const Shape extent = extent_of(picture);
+  static Sample place(const Sample& picture, Shape extent, Shape canvas) {
     const int left =
         (extent.width - picture.width) / 2 + (picture.flip ? canvas.width - extent.width : 0);
     const int top = (extent.height - picture.height) / 2;
@@ -250,7 +248,7 @@ class SlidingEngine::State {
                             picture,
                             1.0 / static_cast<double>(list.size())});
       }
-      samples.push_back(place(pictures[picture], trunk.shapes.front()));
+      samples.push_back(place(pictures[picture], shapes.front(), trunk.shapes.front()));
     }
     for (int node = 0; node <= last_; ++node) {
       const std::string name = extents_name(given_.nodes[node].name);

@@ -31,9 +31,9 @@ class SlidingEngine {
   ~SlidingEngine();
 
   /// Fills pictures x classes `probabilities` with the mean over each picture's windows. Of a
-  /// Sample only the pixels, their size and `flip` count. A picture smaller than the network's
-  /// input is centred in that, with zeros around it. A few dozen pictures at once run faster than
-  /// one.
+  /// Sample only the pixels, their size and `flip` count. A picture that the layers cannot take,
+  /// such as one smaller than the input, is centred among zeros in the next size that they can. A
+  /// few dozen pictures at once run faster than one.
   void predict(std::span<const Sample> pictures, Windows windows, std::span<float> probabilities);
 
   /// The plans made so far for the convolutions.

@@ -92,6 +92,30 @@ TEST(Sliding, APictureWithOneWindowIsItsOwnCentreViewOnAnyCanvas) {
   }
 }
 
+// A strided convolution rounds an odd side up, and a pool rounds it down.
+TEST(Sliding, APictureGrowsUntilItsBranchesMeet) {
+  model::Graph graph = model::start_graph("two roundings", 16, 16);
+  graph.append("conv", model::Convolution{3, 3, 2, 1});
+  graph.append("pool", model::Pool{model::PoolKind::average}, {0});
+  graph.append("sum", model::Add{}, {1, 2});
+  graph.append("fc", model::FullyConnected{3});
+  const auto backend = backend::reference::make_backend();
+  SlidingEngine engine(*backend, graph, grey, varied_weights(graph));
+  const Noise odd(17, 21);
+  std::vector<uint8_t> padded;
+  for (int pixel = 0; pixel < 18 * 22; ++pixel) {
+    for (int c = 0; c < 3; ++c) {
+      const bool inside = pixel / 22 < 17 && pixel % 22 < 21;
+      padded.push_back(inside ? odd.sample().pixels[(pixel / 22 * 21 + pixel % 22) * 3 + c]
+                              : static_cast<uint8_t>(grey.mean[c]));
+    }
+  }
+  std::vector<float> both(6);
+  engine.predict(std::vector{odd.sample(), {.pixels = padded.data(), .width = 22, .height = 18}},
+                 Windows::all, both);
+  for (int c = 0; c < 3; ++c) EXPECT_NEAR(both[c], both[3 + c], 1e-6);
+}
+
 TEST(Sliding, HundredsOfSizesShareAFewCanvasesThatFitClosely) {
   std::set<std::pair<int, int>> canvases;
   for (int length = 256; length <= 1024; ++length) {
