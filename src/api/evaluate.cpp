@@ -19,18 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A list of labels or a run's split is a .csv file too, and is not to be written over.
-void require_no_input(const fs::path& csv, const fs::path& data, const fs::path& split) {
-  if (!fs::exists(csv) || MappedFile(csv).text().starts_with(evaluate::outcome_columns)) return;
-  std::error_code ignored;
-  const fs::path within_data = fs::relative(csv, data, ignored);
-  if (fs::equivalent(csv, split, ignored) ||
-      (!within_data.empty() && *within_data.begin() != "..")) {
-    refuse("--csv would replace {}, which is part of the data or of the run; give another name.",
-           csv.string());
-  }
-}
-
 /// The first model's run chooses the images, and another's run may have split the data otherwise.
 std::vector<std::string> flattery_warnings(const EvaluateOptions& options,
                                            const data::Dataset& dataset) {
@@ -76,7 +64,7 @@ Evaluation evaluate_model(const EvaluateOptions& options, Observer& observer) {
   std::optional<AtomicFile> csv;
   if (options.csv) {
     api::require_replaceable(*options.csv, "--csv", ".csv");
-    require_no_input(*options.csv, options.data, split);
+    evaluate::require_own_table(*options.csv);
     csv.emplace(*options.csv);
   }
   if (options.report) {

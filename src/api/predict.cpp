@@ -35,7 +35,8 @@ PredictResult predict(const PredictOptions& options,
   std::optional<AtomicFile> csv;
   if (options.csv) {
     api::require_replaceable(*options.csv, "--csv", ".csv");
-    csv.emplace(*options.csv).write(evaluate::header_row("path", top));
+    evaluate::require_own_table(*options.csv);
+    csv.emplace(*options.csv).write(evaluate::prediction_header(top));
   }
   ThreadPool pool(api::thread_count(options.compute.threads));
   const data::Dataset images = data::list_images(options.paths, pool);

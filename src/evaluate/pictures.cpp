@@ -1,6 +1,7 @@
 #include "evaluate/pictures.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "data/storage.h"
@@ -11,7 +12,8 @@ namespace {
 
 constexpr int longest_in_frames = 4;
 
-data::OwnedPicture whole_picture(const data::Decoded& decoded, const Resize& resize) {
+data::OwnedPicture resized(data::Decoded decoded, const Resize& resize) {
+  if (!resize.whole) return data::keep(std::move(decoded), resize.framing());
   const data::Size target = resize.framing().target(decoded.original);
   const data::Size largest = resize.largest();
   const data::Size size{std::min(target.height, largest.height),
@@ -85,13 +87,12 @@ std::vector<data::OwnedPicture> PictureReader::read(uint32_t item) const {
   const data::Location& location = dataset_.items[item].location;
   std::vector<uint8_t> buffer;
   const auto target = [&](data::Size original) { return finest_target(resizes_, original); };
-  const data::Decoded decoded =
-      data::decode(location, dataset_.storage->read(location, buffer), target);
+  data::Decoded decoded = data::decode(location, dataset_.storage->read(location, buffer), target);
   std::vector<data::OwnedPicture> pictures;
-  for (const Resize& resize : resizes_) {
-    pictures.push_back(resize.whole ? whole_picture(decoded, resize)
-                                    : data::keep(decoded, resize.framing()));
+  for (const Resize& resize : std::span(resizes_).first(resizes_.size() - 1)) {
+    pictures.push_back(resized(decoded, resize));
   }
+  pictures.push_back(resized(std::move(decoded), resizes_.back()));
   return pictures;
 }
 

@@ -4,12 +4,22 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "data/csv.h"
 
 namespace rectifier::evaluate {
 namespace {
 
 constexpr size_t bytes_written_at_once = 1 << 16;
+constexpr std::string_view prediction_columns = "path";
+constexpr std::string_view outcome_columns = "path,label,correct,label_rank,label_probability";
+
+/// `columns`, then "class,probability,class_2,probability_2" and so on.
+std::string header_row(std::string_view columns, int top) {
+  std::string row = fmt::format("{},class,probability", columns);
+  for (int rank = 2; rank <= top; ++rank) row += fmt::format(",class_{0},probability_{0}", rank);
+  return row + '\n';
+}
 
 std::string guess_fields(const std::string& name, float probability) {
   return fmt::format(",{},{:.6g}", data::csv_field(name), probability);
@@ -17,11 +27,21 @@ std::string guess_fields(const std::string& name, float probability) {
 
 }  // namespace
 
-std::string header_row(std::string_view columns, int top) {
-  std::string row = fmt::format("{},class,probability", columns);
-  for (int rank = 2; rank <= top; ++rank) row += fmt::format(",class_{0},probability_{0}", rank);
-  return row + '\n';
+void require_own_table(const std::filesystem::path& path) {
+  if (!std::filesystem::exists(path)) return;
+  const MappedFile file(path);
+  const auto starts_with = [&](std::string_view columns) {
+    return file.text().starts_with(fmt::format("{},class,probability", columns));
+  };
+  if (file.text().empty() || starts_with(prediction_columns) || starts_with(outcome_columns))
+    return;
+  refuse(
+      "--csv would replace {}, which neither eval nor predict wrote; remove it, or give another "
+      "name.",
+      path.string());
 }
+
+std::string prediction_header(int top) { return header_row(prediction_columns, top); }
 
 std::string prediction_row(const Prediction& prediction) {
   std::string row = data::csv_field(prediction.path);

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <filesystem>
 #include <span>
 #include <string>
-#include <string_view>
 
 #include "base/files.h"
 #include "data/dataset.h"
@@ -12,12 +12,11 @@
 // The CSV files of `predict` and `eval`.
 namespace rectifier::evaluate {
 
-/// The columns of `eval` that come before the best classes.
-constexpr std::string_view outcome_columns = "path,label,correct,label_rank,label_probability";
+/// Refuses to write over anything but an empty file or one of these tables. A list of labels and a
+/// run's split are .csv files too.
+void require_own_table(const std::filesystem::path& path);
 
-/// `columns`, then "class,probability,class_2,probability_2" and so on, and a line break.
-std::string header_row(std::string_view columns, int top);
-
+std::string prediction_header(int top);
 std::string prediction_row(const Prediction& prediction);
 
 /// A header, and a row for each outcome.
