@@ -52,11 +52,11 @@ def view(host: Host, model: Path, kind: str) -> Iterator[Row]:
     for precision, output in outputs.items():
         cpu, gpu = json.loads(expected), json.loads(output)
         gap = abs(gpu["loss"] / cpu["loss"] - 1)
-        errors = (gpu["top1_error"], cpu["top1_error"])
+        ours, theirs = (round(result["top1_error"] * result["images"]) for result in (gpu, cpu))
         yield Row(
             f"eval --views {kind} in {precision}, against the CPU",
-            f"error {errors[0]:.2%} for {errors[1]:.2%}, loss within {gap:.0e}",
-            passed=gap < TOLERANCES[precision] / 10 and abs(errors[0] - errors[1]) <= 0.01,
+            f"{ours} of {cpu['images']} wrong against {theirs}, loss within {gap:.0e}",
+            passed=gap < TOLERANCES[precision] / 10 and abs(ours - theirs) <= (precision == "mixed"),
         )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.gpu import inference
 from bench.gpu.host import Host, PartError, Row, read_metrics
 
-# Of the 360 training photos, the last batch is short and so is its last group.
+# A batch has two groups of norm statistics, and an epoch ends in a short batch.
 FINE_TUNING = (
     *("--batch", 64, "--freeze", "none", "--set", "optimiser=adamw", "--set", "clip=1"),
     *("--set", "averaging=0.9", "--set", "freeze_statistics=false", "--set", "mixup=0.1"),
@@ -69,7 +69,7 @@ def train(host: Host) -> Iterator[Row]:
 
 def fine_tune(host: Host) -> Iterator[Row]:
     """ResNet-18 from scratch, since the host has no network, and then from those weights."""
-    yield learn(host, "resnet18", command(host, 40, "--model", "resnet18", "--batch", 32))
+    yield learn(host, "resnet18", command(host, 100, "--model", "resnet18", "--batch", 32))
     arguments = command(host, 40, "--from", host.work / "resnet18/last.safetensors", *FINE_TUNING)
     yield learn(host, "fine-tuned", arguments)
     yield resume(host, "fine-tuned", arguments)

@@ -87,12 +87,18 @@ struct AugmentKernel {
     return colour;
   }
 
+  /// Reading the nearest pixel and dropping it is faster than a branch around the load. This must
+  /// not be a minimum within a maximum: ptxas 13.0 makes that one instruction on Hopper, and then
+  /// gets the comparison of the result with `index` wrong.
+  RECTIFIER_INLINE static int clamped(int index, int length) {
+    return index < 0 ? 0 : least(index, length - 1);
+  }
+
   RECTIFIER_INLINE static const uint8_t* pixel_at(const Sample& sample, int y, int x) {
     return sample.pixels + (int64_t{y} * sample.width + x) * 3;
   }
 
-  /// Both return false for a pixel that lies outside the picture. Reading the nearest pixel and
-  /// dropping it is faster than a branch around the load.
+  /// Both return false for a pixel that lies outside the picture.
   RECTIFIER_INLINE static bool copy(const Sample& sample, int row, int column, Floats<3>& colour) {
     const int y = static_cast<int>(sample.top) + row;
     const int x = static_cast<int>(sample.left) + column;

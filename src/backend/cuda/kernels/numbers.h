@@ -197,11 +197,6 @@ RECTIFIER_INLINE T greatest(T a, T b) {
   return a > b ? a : b;
 }
 
-/// The nearest index within `length`.
-RECTIFIER_INLINE int clamped(int index, int length) {
-  return greatest(least(index, length - 1), 0);
-}
-
 /// base^exponent for a positive base, to about 1e-6, in three instructions.
 RECTIFIER_INLINE float power(float base, float exponent) {
 #ifdef __CUDA_ARCH__

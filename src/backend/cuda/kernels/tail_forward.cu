@@ -212,8 +212,8 @@ struct TailForwardKernel {
     RECTIFIER_UNROLL
     for (int i = 0; i < Rows * Size; ++i) {
       products[i / Size][i % Size] =
-          stages.read(pixel(image, clamped(top + i / Size, tail.input.height),
-                            clamped(left + i % Size, tail.input.width)));
+          stages.read(pixel(image, greatest(least(top + i / Size, tail.input.height - 1), 0),
+                            greatest(least(left + i % Size, tail.input.width - 1), 0)));
     }
     RECTIFIER_UNROLL
     for (int y = 0; y < Rows; ++y) {
