@@ -48,7 +48,7 @@ struct ScoredModel {
 
 struct EvaluationReport {
   std::filesystem::path file;
-  const model::Model& model;  ///< of `subject`
+  const model::Model& model;     ///< of `subject`
   const data::Dataset& dataset;  ///< its notes are shown
   ScoredModel subject;
   evaluate::Protocol protocol;

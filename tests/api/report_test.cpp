@@ -93,11 +93,13 @@ TEST_F(Pages, AListsAbsolutePathsAreNotShown) {
   EXPECT_THAT(html, Not(HasSubstr(folder.path().string())));
 }
 
-TEST_F(Pages, AFailureAtTheEndOfARunLeavesTheCurvesAndWarns) {
+TEST_F(Pages, ARunsImagesAreScoredAgainIfNeedBeAndAFailureLeavesTheCurves) {
   train("run");
   data::Dataset dataset = data::find_dataset(data, pool);
   for (data::Item& item : dataset.items) item.split = data::Split::validation;
   const TrainedModel trained{folder / "run" / "best.safetensors", dataset, {}, compute};
+  finish_run_report(curves, trained, pool, heard);
+  EXPECT_THAT(read_text(file), HasSubstr("on 100 images"));
   write_run_report(curves);
 
   test::Listener impatient(1);

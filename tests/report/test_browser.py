@@ -18,7 +18,7 @@ from bench.settings import ROOT
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")
 
-NAMES = ["<b>bold", "秋田犬", "R&D's \"big\" dog"]
+NAMES = ["<b>bold", "秋田犬", 'R&D\'s "big" dog']
 TOWERS = """
 size = 24
 layers = [
