@@ -163,7 +163,7 @@ class BandConvolution final : public Kernel {
     float* points = rows + band_points * row_stride_;
     Prefetcher prefetcher;
     load_band(task, top, rows, prefetcher);
-    prefetcher.spread_over(routines.ticks(needed_.width, depth_) * band_points);
+    prefetcher.spread_over(routines.total_steps(needed_.width, depth_) * band_points);
     band_.input(rows, points, row_stride_, row_length_);
     std::array<std::array<float, run_pixels>, band_points> scales;
     for (int point = 0; point < band_points && routines.depth_per_word == 2; ++point) {

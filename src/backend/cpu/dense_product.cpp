@@ -119,9 +119,7 @@ void DenseForward::multiply_packed(const Run& run, int64_t slab, float* sums) co
       prefetcher.add(next.words, weight_panels_.bytes());
       prefetcher.add(input_panels_.at(inputs_.in(run.scratch), next_block).words,
                      input_panels_.bytes() * run.images / shape_.batch);
-      prefetcher.spread_over(pattern(run, block).sparse != 0
-                                 ? run.images
-                                 : machine_.products.ticks(run.images, blocks_.size));
+      prefetcher.spread_over(machine_.products.total_steps(run.images, blocks_.size));
     }
     multiply(run, slab, block, weight_panels_.at(run.packed, index), sums, prefetcher);
   }
@@ -141,7 +139,8 @@ void DenseForward::multiply_span(const Run& run, int64_t piece, float* sums, int
     prefetcher.add(input_panels_.at(inputs_.in(run.scratch), block).words,
                    input_panels_.bytes() * spans_.length(next));
   }
-  prefetcher.spread_over(int64_t{run.images} * spans_.length(span));
+  prefetcher.spread_over(machine_.products.total_steps(run.images, blocks_.size) *
+                         spans_.length(span));
 
   const Panel weights = weight_panels_.at(weights_.in(run.scratch, worker), 0);
   for (int64_t block = spans_.begin(span); block < spans_.begin(span) + spans_.length(span);
@@ -215,7 +214,7 @@ void DenseInputGradient::multiply_block(const float* weights, int images, int64_
     prefetcher.add(gradient_panels_.at(gradients_.in(scratch), block + 1).words,
                    gradient_panels_.bytes());
   }
-  prefetcher.spread_over(products.ticks(images, depth) * divide_up(columns, products.slab));
+  prefetcher.spread_over(products.total_steps(images, depth) * divide_up(columns, products.slab));
   const Panel right = weight_panel_.at(weights_.in(scratch, worker), 0);
   for (int column = 0; column < columns; column += products.slab) {
     const int width = std::min(products.slab, columns - column);
@@ -283,7 +282,7 @@ void DenseWeightGradient::run_tile(const Target& target, int images, int64_t til
   for (const float* tensor : {target.gradient, target.velocity, target.weights}) {
     if (tensor != nullptr) prefetcher.add(Rows(tensor + corner, shape_.inputs), rows, columns);
   }
-  prefetcher.spread_over(products.ticks(rows, images) * spans_.length(span));
+  prefetcher.spread_over(products.total_steps(rows, images) * spans_.length(span));
   float* sums = sums_.in(scratch, worker);
   for (int64_t slab = spans_.begin(span); slab < spans_.begin(span) + spans_.length(span); ++slab) {
     for (int block = 0; blocks_.begin(block) < images; ++block) {
@@ -296,6 +295,7 @@ void DenseWeightGradient::run_tile(const Target& target, int images, int64_t til
                         sums + slabs_.begin(slab) - first_column, stride_, block > 0, prefetcher);
     }
   }
+  prefetcher.fetch_rest();  // a small batch has too few steps
   for (int64_t row = 0; row < rows; ++row) {
     const int64_t place = corner + row * shape_.inputs;
     if (target.gradient != nullptr) {

@@ -1,6 +1,5 @@
 #include "backend/cpu/direct.h"
 
-#include <cfloat>
 #include <map>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
@@ -76,9 +75,9 @@ dnnl::post_ops post_operations(const FusedTail& tail, const Product& product,
   if (op.addend != no_tensor) steps.append_binary(dnnl::algorithm::binary_add, output);
   const model::Activation& activation = op.tail.activation;
   if (activation.kind != model::ActivationKind::identity) {
-    // With a slope of 0 it would take a maximum, which loses NaN.
+    // With a slope of 0 it would take a maximum, which loses NaN. This one makes no denormals.
     const bool leaks = activation.has_slope() && activation.slope != 0;
-    steps.append_eltwise(dnnl::algorithm::eltwise_relu, leaks ? activation.slope : FLT_MIN, 0);
+    steps.append_eltwise(dnnl::algorithm::eltwise_relu, leaks ? activation.slope : 0x1p-100F, 0);
   }
   return steps;
 }

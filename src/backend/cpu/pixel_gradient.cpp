@@ -90,7 +90,7 @@ class PixelGradient final : public Kernel {
     }
     Prefetcher prefetcher;
     prefetcher.add(gradient.at(depth), usual_depth, filters);
-    prefetcher.spread_over(products.ticks(filters, depth) * slabs_.length(task.span));
+    prefetcher.spread_over(products.total_steps(filters, depth) * slabs_.length(task.span));
     const Panel right = input_panel_.at(inputs_.in(task.frame.scratch, task.worker), 0);
     for (int index = 0; index < slabs_.length(task.span); ++index) {
       const int slab = slabs_.begin(task.span) + index;

@@ -11,12 +11,9 @@ namespace {
 // For each thread, the transformed tiles that can wait in L3 until all have been made.
 constexpr int64_t most_shared_words = 3 << 18;
 
-/// A batch of tiles reads all the filters once. While those are small, a small batch keeps the
+/// A batch of tiles reads all the filters once. While those fit L3, a small batch keeps the
 /// tiles in L2; otherwise the batch must be large enough to hide the filters' journey from memory.
-int wanted_batch_tiles(int64_t filter_bytes) {
-  if (filter_bytes <= int64_t{3} << 20) return 24;
-  return filter_bytes <= int64_t{8} << 20 ? 36 : 96;
-}
+int wanted_batch_tiles(int64_t filter_bytes) { return filter_bytes <= int64_t{8} << 20 ? 18 : 96; }
 
 /// Tiles go through the three stages in batches: the input transform of all channels, then for each
 /// slab of output channels a product at every point and the output transform.
@@ -178,7 +175,7 @@ class WinogradConvolution final : public Kernel {
       prefetcher.add(right.words + filter_panels.floats(), filter_panels.bytes());
       prefetcher.add(input_panels_.at(tiles.inputs, (panel + 1) % panels).words,
                      input_panels_.bytes());
-      prefetcher.spread_over(machine_.products.ticks(tiles.count, blocks_.length(block)));
+      prefetcher.spread_over(machine_.products.total_steps(tiles.count, blocks_.length(block)));
       machine_.products.multiply(input_panels_.at(tiles.inputs, panel), tiles.count, right,
                                  slabs_.length(slab), blocks_.length(block),
                                  products + int64_t{panel / blocks_.count} * slabs_.size,

@@ -185,7 +185,8 @@ class WinogradWeightGradient final : public Kernel {
                        inputs_.panels.bytes());
         prefetcher.add(panel(gradients_, round, range, next_point, next_block).words,
                        gradients_.panels.bytes());
-        prefetcher.spread_over(routines.ticks(filters_.length(range), block_depth(round, block)));
+        prefetcher.spread_over(
+            routines.total_steps(filters_.length(range), block_depth(round, block)));
         routines.multiply(panel(gradients_, round, range, point, block), filters_.length(range),
                           panel(inputs_, round, slab, point, block), channels_.length(slab),
                           block_depth(round, block), products + point * channels_.size, row_stride_,

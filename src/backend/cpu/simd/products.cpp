@@ -109,10 +109,11 @@ HWY_INLINE void multiply_tile(const Tile& tile, Prefetcher& prefetcher) {
   const int64_t row_stride = tile.left.index_stride;
   const int64_t left_step = tile.left.step_stride;
   const int64_t right_step = tile.right.step_stride;
-  for (int remaining = tile.steps; remaining > 0; remaining -= Prefetcher::steps_per_tick) {
-    prefetcher.tick();
-    int steps = std::min(remaining, Prefetcher::steps_per_tick);
+  for (int64_t remaining = tile.steps; remaining > 0;) {
+    Prefetcher::Stretch stretch = prefetcher.take(remaining);
+    remaining -= stretch.steps;
     do {
+      stretch.step();
       Vector columns[vectors];
       RECTIFIER_UNROLL
       for (int v = 0; v < vectors; ++v) columns[v] = load(right + ptrdiff_t{v} * lanes);
@@ -126,7 +127,7 @@ HWY_INLINE void multiply_tile(const Tile& tile, Prefetcher& prefetcher) {
       }
       left += left_step;
       right += right_step;
-    } while (--steps > 0);
+    } while (--stretch.steps > 0);
   }
 
   write_sums<int16, rows, vectors>(sums, tile);
@@ -141,8 +142,9 @@ HWY_NOINLINE void multiply_tiles(const Tile& first, int count, Prefetcher& prefe
 
 template <int vectors>
 void multiply_sparse_rows(Tile tile, const uint64_t* masks, int rows, Prefetcher& prefetcher) {
+  const int share = usual_depth / 2 / std::min(rows, row_group) + 1;  // of the dense loop's steps
   for (int row = 0; row < rows; ++row, tile.advance(1)) {
-    prefetcher.tick();
+    prefetcher.fetch(share);
     Integers sums[1][vectors];
     RECTIFIER_UNROLL
     for (int v = 0; v < vectors; ++v) sums[0][v] = PairSum::zero();

@@ -49,18 +49,16 @@ struct ProductRoutines {
   void (*multiply)(Panel left, int rows, Panel right, int columns, int depth, float* out,
                    int64_t out_stride, bool accumulate, Prefetcher& prefetcher);
   /// For int16 and rows of at most 64 words, as pack_rows() makes them. It gives multiply()'s
-  /// result to the bit, but takes only the steps whose bits are set in the row's mask. It ticks
-  /// once a row.
+  /// result to the bit, but takes only the steps whose bits are set in the row's mask.
   void (*multiply_sparse)(Panel left, const uint64_t* masks, int rows, Panel right, int columns,
                           float* out, int64_t out_stride, bool accumulate, Prefetcher& prefetcher);
 
   int steps(int depth) const { return (depth + depth_per_word - 1) / depth_per_word; }
   /// The room that one packed row takes.
   int row_words(int depth) const { return (steps(depth) + lanes - 1) / lanes * lanes; }
-  /// The prefetcher's ticks in one multiply().
-  int64_t ticks(int64_t rows, int depth) const {
-    return (rows + row_group - 1) / row_group *
-           ((steps(depth) + Prefetcher::steps_per_tick - 1) / Prefetcher::steps_per_tick);
+  /// The steps of one multiply(), for the prefetcher.
+  int64_t total_steps(int64_t rows, int depth) const {
+    return (rows + row_group - 1) / row_group * steps(depth);
   }
 };
 

@@ -17,14 +17,14 @@ HWY_INLINE void start_vector(const Patch& patch, const T* start, int count, floa
                              int64_t out_stride) {
   constexpr int terms = terms_of<matrix>;
   const int64_t stride = patch.pixels.stride;
-  const auto rows = [&](auto whole) RECTIFIER_INLINED {
+  const auto rows = [&](auto unchecked) RECTIFIER_INLINED {
     for (int row = patch.top; row < patch.bottom; ++row, start += patch.row_pixels * stride) {
       Vector in[terms];
       const T* pixel = start;
       RECTIFIER_UNROLL
       for (int j = 0; j < terms; ++j) {
         in[j] = hn::Zero(floats);
-        if (!whole && (j < patch.left || j >= patch.right)) continue;
+        if (!unchecked && (j < patch.left || j >= patch.right)) continue;
         __builtin_prefetch(reinterpret_cast<const std::byte*>(pixel) + patch.ahead_bytes, 0, 2);
         in[j] = load(pixel, count);
         pixel += stride;
@@ -32,8 +32,8 @@ HWY_INLINE void start_vector(const Patch& patch, const T* start, int count, floa
       expand_line<matrix>(in, out + ptrdiff_t{row} * lanes, out_stride);
     }
   };
-  count == lanes&& patch.left == 0 && patch.right == terms ? rows(std::true_type())
-                                                           : rows(std::false_type());
+  const bool whole = patch.left == 0 && patch.right == terms && count == lanes;
+  whole ? rows(std::true_type()) : rows(std::false_type());
   if (patch.top == 0 && patch.bottom == terms) return;
   for (int64_t row = 0; row < terms; ++row) {
     if (row >= patch.top && row < patch.bottom) continue;
@@ -98,10 +98,11 @@ void finish(const float* in, int depth, bool int16, Panel to, int64_t panel_stri
     finish_patch<matrix>(in, k, [&](int point, Vector value) RECTIFIER_INLINED {
       squares[point] = hn::MulAdd(value, value, squares[point]);
     });
-    __builtin_prefetch(to.words + k % 2 * 4 * panel_stride + k / 2 * to.step_stride, 0, 2);
-    __builtin_prefetch(to.words + (k % 2 * 4 + 1) * panel_stride + k / 2 * to.step_stride, 0, 2);
-    __builtin_prefetch(to.words + (k % 2 * 4 + 2) * panel_stride + k / 2 * to.step_stride, 0, 2);
-    __builtin_prefetch(to.words + (k % 2 * 4 + 3) * panel_stride + k / 2 * to.step_stride, 0, 2);
+    // Each patch of a pair fetches where half of the pair's words will go.
+    const Word* words = to.words + k / 2 * to.step_stride + k % 2 * panel_stride;
+    RECTIFIER_UNROLL
+    for (int point = 0; point < points; point += 2)
+      __builtin_prefetch(words + point * panel_stride, 0, 2);
   }
   HWY_ALIGN float factors[points][lanes];
   RECTIFIER_UNROLL
@@ -172,10 +173,8 @@ void contract(const float* in, int64_t point_stride, int channels, float* out,
 /// Only AVX2 and wider multiply int16.
 template <const auto& matrix>
 constexpr ExpandRows rows_routine() {
-  if constexpr (lanes >= 8)
-    return expand_rows<matrix>;
-  else
-    return nullptr;
+  if constexpr (lanes >= 8) return expand_rows<matrix>;
+  return nullptr;
 }
 
 template <int outputs, int taps>
