@@ -92,16 +92,15 @@ Evaluation evaluate_model(const EvaluateOptions& options, Observer& observer) {
   api::warn_of_skipped(skipped, observer);
   Evaluation evaluation{scored.metrics, api::skipped_files(skipped)};
 
-  api::Scored rival_scored;
   if (rival) {
-    rival_scored = score({.task = "Scoring the other model",
-                          .model = *rival,
-                          .dataset = dataset,
-                          .compute = options.compute,
-                          .strict = options.strict,
-                          .protocol = classifier.protocol,
-                          .classes = model.classes},
-                         pool, observer);
+    const api::Scored rival_scored = score({.task = "Scoring the other model",
+                                            .model = *rival,
+                                            .dataset = dataset,
+                                            .compute = options.compute,
+                                            .strict = options.strict,
+                                            .protocol = classifier.protocol,
+                                            .classes = model.classes},
+                                           pool, observer);
     evaluation.against = compare(scored, rival_scored, *options.against);
   }
   if (csv) {
@@ -109,14 +108,13 @@ Evaluation evaluate_model(const EvaluateOptions& options, Observer& observer) {
     csv->commit();
   }
   if (options.report) {
-    const api::ScoredModel against{options.against.value_or(""), rival_scored};
     api::write_evaluation_report({.file = *options.report,
                                   .model = model,
                                   .dataset = dataset,
                                   .subject = {options.model, scored},
                                   .protocol = classifier.protocol,
                                   .with = options.protocol.with,
-                                  .against = rival ? &against : nullptr,
+                                  .against = rival ? &*evaluation.against : nullptr,
                                   .compute = options.compute,
                                   .warnings = warnings},
                                  pool, observer);

@@ -44,6 +44,14 @@ std::string views_in_words(const model::Model& model, const evaluate::Protocol& 
 
 }  // namespace
 
+std::string protocol_in_words(const model::Model& model, const evaluate::Protocol& protocol) {
+  std::string text = views_in_words(model, protocol);
+  if (!protocol.scales.empty()) {
+    text += fmt::format(", at a short side of {}", fmt::join(protocol.scales, ", "));
+  }
+  return text;
+}
+
 Classifier::Classifier(const fs::path& first, const TestProtocol& options)
     : path(first), protocol(parse_protocol(options)), model(model::load_model(model_file(first))) {
   evaluate::resizes_for(model, protocol);
@@ -59,10 +67,7 @@ model::Model Classifier::load_partner(const fs::path& partner) const {
 
 void Classifier::announce(Observer& observer) const {
   if (protocol.plain() && with.empty()) return;
-  std::string text = "Using " + views_in_words(model, protocol);
-  if (!protocol.scales.empty()) {
-    text += fmt::format(", at a short side of {}", fmt::join(protocol.scales, ", "));
-  }
+  std::string text = "Using " + protocol_in_words(model, protocol);
   if (!with.empty()) text += fmt::format(", in each of {} models", with.size() + 1);
   observer.notice(text + ".");
 }

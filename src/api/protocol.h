@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <vector>
 
 #include "evaluate/protocol.h"
@@ -9,6 +10,9 @@
 #include "rectifier/protocol.h"
 
 namespace rectifier::api {
+
+/// "ten views, at a short side of 256, 384"
+std::string protocol_in_words(const model::Model& model, const evaluate::Protocol& protocol);
 
 /// The models that a call names and its protocol, checked against each other.
 struct Classifier {

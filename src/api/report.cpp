@@ -3,13 +3,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 
 #include "api/job.h"
 #include "api/layer_info.h"
 #include "api/networks.h"
 #include "api/probe.h"
+#include "api/protocol.h"
 #include "api/report_pictures.h"
 #include "base/files.h"
 #include "report/search_page.h"
@@ -147,17 +147,10 @@ std::vector<Epoch> history_of(const fs::path& run) {
   }
 }
 
-std::string protocol_in_words(const EvaluationReport& report) {
-  const std::array views{
-      "the centre view", "ten views (the corners and the centre, and their mirror images)",
-      "views on the feature map", "dense sliding windows over the image and its mirror image"};
-  const std::vector<int>& scales = report.protocol.scales;
-  std::string text =
+std::string scoring_in_words(const EvaluationReport& report) {
+  const std::string text =
       fmt::format("{} Each image is judged by {}", fmt::join(report.dataset.notes, " "),
-                  views.at(static_cast<int>(report.protocol.views)));
-  if (!scales.empty()) {
-    text += fmt::format(", with its short side at {} pixels", fmt::join(scales, ", "));
-  }
+                  protocol_in_words(report.model, report.protocol));
   if (report.with.empty()) return text + '.';
   std::vector<std::string> members{report.subject.path.string()};
   for (const fs::path& member : report.with) members.push_back(member.string());
@@ -174,15 +167,6 @@ std::string evaluation_in_words(const EvaluationReport& report) {
                      fmt::group_digits(graph.parameter_count()), fmt::group_digits(graph.classes()),
                      fmt::group_digits(report.subject.scored.outcomes.size()),
                      report.dataset.path.string());
-}
-
-report::Rival rival_of(const ScoredModel& rival, const Scored& own) {
-  report::Rival result{rival.path.string(), rival.scored.metrics};
-  for (size_t i = 0; i < own.outcomes.size(); ++i) {
-    const bool correct = rival.scored.outcomes[i].correct();
-    if (correct != own.outcomes[i].correct()) ++(correct ? result.wins : result.losses);
-  }
-  return result;
 }
 
 }  // namespace
@@ -210,7 +194,7 @@ void write_evaluation_report(const EvaluationReport& report, ThreadPool& pool, O
                                : fmt::format("Ensemble of {}", report.with.size() + 1);
   const std::vector<Epoch> history = history_of(report.subject.path);
   report::Report page{.title = name,
-                      .summary = {evaluation_in_words(report), protocol_in_words(report)},
+                      .summary = {evaluation_in_words(report), scoring_in_words(report)},
                       .warnings = report.warnings,
                       .model = name,
                       .training = {history}};
@@ -221,10 +205,9 @@ void write_evaluation_report(const EvaluationReport& report, ThreadPool& pool, O
   }
   add_metrics(page, scored.metrics);
   std::vector<Epoch> rival_history;
-  if (report.against != nullptr) {
-    page.rival = rival_of(*report.against, scored);
-    rival_history = history_of(report.against->path);
-    page.rival->history = rival_history;
+  if (const Comparison* rival = report.against) {
+    rival_history = history_of(rival->model);
+    page.rival = {rival->model.string(), *rival, rival->broken, rival->fixed, rival_history};
   }
   add_evidence(
       page,

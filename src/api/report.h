@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/inference.h"
+#include "rectifier/evaluate.h"
 #include "rectifier/observer.h"
 
 // The pages that jobs write. Each is replaced atomically.
@@ -53,7 +54,7 @@ struct EvaluationReport {
   ScoredModel subject;
   evaluate::Protocol protocol;
   std::vector<std::filesystem::path> with;  ///< an ensemble's other members, as typed
-  const ScoredModel* against = nullptr;     ///< on the same items, in the same order of classes
+  const Comparison* against = nullptr;
   Compute compute;
   std::vector<std::string> warnings;
 };

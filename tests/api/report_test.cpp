@@ -122,14 +122,19 @@ TEST_F(Pages, AnEvaluationSaysWhatWasRun) {
                   .report = file},
                  heard);
   const std::string html = read_text(file);
-  for (const char* fact : {"ten views", "32, 40 pixels", "ensemble of 2 models"}) {
+  for (const char* fact : {"ten views", "short side of 32, 40", "ensemble of 2 models"}) {
     EXPECT_THAT(html, HasSubstr(fact));
   }
   EXPECT_THAT(sections_of(html), IsSupersetOf({"Comparison", "Curves", "Neighbours"}));
   EXPECT_THAT(test::section_text(html, "Curves"), HasSubstr((folder / "two").string()));
 
-  evaluate_model({.model = folder / "one" / "best.safetensors", .data = data, .report = file},
+  // This network's frame is its input, so it has no corners to crop.
+  evaluate_model({.model = folder / "one" / "best.safetensors",
+                  .data = data,
+                  .protocol = {"ten"},
+                  .report = file},
                  heard);
+  EXPECT_THAT(read_text(file), HasSubstr("judged by the picture and its mirror"));
   EXPECT_THAT(sections_of(read_text(file)), Not(testing::Contains("Curves")));
 }
 
