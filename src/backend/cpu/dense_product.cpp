@@ -11,7 +11,9 @@ constexpr int forward_span_columns = 512;
 constexpr int gradient_range_columns = 256;
 constexpr int update_span_columns = 1024;
 // With no more images than this, the time goes in fetching the weights that their steps need.
-constexpr int few_images = 4;
+constexpr int few_images = 2;
+// A step costs about 2.4 times as much when it has to be looked for.
+constexpr double sparse_share = 0.4;
 
 /// Gives each task a stretch of the pieces, so that a piece can prefetch the next.
 template <class Visit>
@@ -92,9 +94,7 @@ void DenseForward::pack_input(const Run& run, Rows input, int64_t block) const {
     found.any |= mask;
     taken += std::popcount(mask);
   }
-  // Finding a step costs the same however wide the slab is.
-  const int64_t vectors = slabs_.size / products.lanes;
-  const bool cheaper = taken * (2 * vectors + 3) < 2 * vectors * steps * run.images;
+  const bool cheaper = static_cast<double>(taken) < sparse_share * steps * run.images;
   found.sparse = run.images <= few_images || cheaper ? 1 : 0;
 }
 
@@ -122,6 +122,7 @@ void DenseForward::multiply_packed(const Run& run, int64_t slab, float* sums) co
       prefetcher.spread_over(machine_.products.total_steps(run.images, blocks_.size));
     }
     multiply(run, slab, block, weight_panels_.at(run.packed, index), sums, prefetcher);
+    prefetcher.fetch_rest();
   }
 }
 
