@@ -56,7 +56,8 @@ def view(host: Host, model: Path, kind: str) -> Iterator[Row]:
         yield Row(
             f"eval --views {kind} in {precision}, against the CPU",
             f"{ours} of {cpu['images']} wrong against {theirs}, loss within {gap:.0e}",
-            passed=gap < TOLERANCES[precision] / 10 and abs(ours - theirs) <= (precision == "mixed"),
+            passed=gap < TOLERANCES[precision] / 10
+            and abs(ours - theirs) <= (precision == "mixed"),
         )
 
 
