@@ -151,9 +151,11 @@ def main() -> None:
     name, size, mode, stem = sys.argv[1], int(sys.argv[2]), sys.argv[3], Path(sys.argv[4])
     torch.manual_seed(0)
     network = torch_networks.build(name, size).eval()
-    write_onnx(network, size, stem.with_suffix(".onnx"))
-    if mode == "predict":
+    if mode != "model":
+        write_onnx(network, size, stem.with_suffix(".onnx"))
+    if mode in ("model", "predict"):
         write_model(network, name, stem.with_suffix(".safetensors"))
+    if mode == "predict":
         write_photo(stem.with_suffix(".jpg"))
 
 
