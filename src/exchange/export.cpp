@@ -256,4 +256,8 @@ void export_onnx(const model::Model& model, const std::filesystem::path& path) {
   onnx::write_file(path, file);
 }
 
+bool is_exported(const std::filesystem::path& path) {
+  return is_own_onnx(onnx::read_file(path).metadata);
+}
+
 }  // namespace rectifier::exchange

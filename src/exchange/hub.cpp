@@ -232,7 +232,7 @@ std::optional<fs::path> HubRepository::fetch(const std::string& file, Observer& 
     download(address_of(name_, *commit_, file), source_, listing->bytes, sink, observer);
   };
   bool told = false;
-  const fs::path path = cache_.add(*commit_, file, listing->hash, get, [&] {
+  fs::path path = cache_.add(*commit_, file, listing->hash, get, [&] {
     if (!std::exchange(told, true)) {
       observer.notice(fmt::format("Waiting for another process that is downloading {}.", source_));
     }

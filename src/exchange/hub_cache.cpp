@@ -9,6 +9,7 @@
 #include <array>
 #include <cerrno>
 #include <chrono>
+#include <cstdio>
 #include <memory>
 #include <span>
 #include <thread>
@@ -66,7 +67,7 @@ fs::path cache_root() {
 }
 
 /// Makes the folder that `path` lies in.
-const fs::path& prepared(const fs::path& path) {
+fs::path prepared(fs::path path) {
   std::error_code error;
   fs::create_directories(path.parent_path(), error);
   if (error) {
@@ -82,8 +83,9 @@ class DownloadLock {
  public:
   DownloadLock(const fs::path& path, const std::function<void()>& waiting)
       : file_(std::fopen(path.c_str(), "ae"), [](FILE* file) { std::fclose(file); }) {
-    while (file_ && !(held_ = flock(fileno(file_.get()), LOCK_EX | LOCK_NB) == 0) &&
-           errno == EWOULDBLOCK) {
+    while (file_) {
+      held_ = flock(fileno(file_.get()), LOCK_EX | LOCK_NB) == 0;
+      if (held_ || errno != EWOULDBLOCK) return;
       waiting();
       std::this_thread::sleep_for(std::chrono::milliseconds(100));
     }
@@ -111,7 +113,9 @@ class Candidate {
  public:
   explicit Candidate(const fs::path& path)
       : final_(path),
-        path_(path.parent_path() / fmt::format(".{}.{}", path.filename().string(), getpid())) {}
+        path_(path.parent_path() / fmt::format(".{}.{}", path.filename().string(), getpid())) {
+    unlink(path_.c_str());
+  }
   Candidate(const Candidate&) = delete;
   Candidate& operator=(const Candidate&) = delete;
   ~Candidate() { unlink(path_.c_str()); }
@@ -160,7 +164,7 @@ void HubCache::remember(const std::string& revision, const std::string& commit) 
 }
 
 std::optional<fs::path> HubCache::find(const std::string& commit, const std::string& file) const {
-  const fs::path path = folder_ / "snapshots" / commit / file;
+  fs::path path = folder_ / "snapshots" / commit / file;
   if (!is_file(path)) return std::nullopt;
   if (fs::is_symlink(path)) {
     return has_hash(path, fs::read_symlink(path).filename()) ? std::optional(path) : std::nullopt;
@@ -189,7 +193,7 @@ fs::path HubCache::add(const std::string& commit, const std::string& file, const
     }
     candidate.accept();
   }
-  const fs::path path = folder_ / "snapshots" / commit / file;
+  fs::path path = folder_ / "snapshots" / commit / file;
   const Candidate link(prepared(path));
   std::error_code no_links;
   fs::create_symlink(fs::path("../../blobs") / hash, link.path(), no_links);

@@ -77,6 +77,8 @@ model::Values Tensor::floats() const {
       return Values::own(cast<int32_t>(bytes));
     case DataType::i64:
       return Values::own(cast<int64_t>(bytes));
+    case DataType::other:
+      break;
   }
   refuse("a tensor is quantised, or of another type that cannot be read");
 }

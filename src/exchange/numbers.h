@@ -17,9 +17,17 @@ using Dimensions = std::vector<int64_t>;
 int64_t elements_of(const Dimensions& dimensions);
 
 /// With ONNX's numbers.
-enum class DataType : int32_t { f32 = 1, i32 = 6, i64 = 7, f16 = 10, f64 = 11, bf16 = 16 };
+enum class DataType : int32_t {
+  other = 0,
+  f32 = 1,
+  i32 = 6,
+  i64 = 7,
+  f16 = 10,
+  f64 = 11,
+  bf16 = 16
+};
 
-/// 0 for a type that is not in the list above.
+/// 0 for any other type.
 size_t size_of(DataType type);
 
 struct Tensor {

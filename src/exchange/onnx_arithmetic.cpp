@@ -151,8 +151,8 @@ Flow apply(const Step& step, Flow flow, const Affine& affine) {
 
 Value gemm(const Step& step) {
   if (step.node.integer("transA", 0) != 0) refuse("it transposes the batch");
-  const Flow output = fully_connected(step, step.node.integer("transB", 0) != 0,
-                                      step.node.attribute("alpha", 1.0F));
+  Flow output = fully_connected(step, step.node.integer("transB", 0) != 0,
+                                step.node.attribute("alpha", 1.0F));
   if (!step.has(2)) return output;
   Numbers bias = per_channel(step, step.constant(2), output);
   for (float& number : bias) number *= step.node.attribute("beta", 1.0F);

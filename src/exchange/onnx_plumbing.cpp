@@ -62,7 +62,7 @@ Value cast(const Step& step, DataType type) {
   const bool to_whole = Tensor{.type = type}.whole();
   const auto* tensor = std::get_if<Tensor>(&step.value(0));
   if (tensor != nullptr && (size_of(type) == 0 || size_of(tensor->type) == 0)) {
-    return Tensor{tensor->dimensions, DataType{}};
+    return Tensor{tensor->dimensions, DataType::other};
   }
   if (size_of(type) == 0 || (to_whole && (tensor == nullptr || !tensor->whole()))) {
     refuse("it rounds to whole numbers");

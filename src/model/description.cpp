@@ -305,9 +305,13 @@ class LayerList {
   }
 
   /// A branch whose last scale is 0 adds nothing at first, so a deep network starts as a shallow
-  /// one.
-  Learning norm_learning(TomlTable& table, Learning learning, const Scope& scope) const {
-    if (scope.before_sum && scope.branch) learning.scale = 0;
+  /// one. A scale that is frozen, or that a rectifier follows, would never leave 0.
+  static Learning norm_learning(TomlTable& table, Learning learning, const Scope& scope) {
+    if (!scope.before_sum || !scope.branch) return read_scaling(table, learning);
+    const Learning given = read_scaling(table, learning);
+    const bool learns = given.scale_rate_factor.value_or(given.rate_factor) > 0;
+    const bool linear = read_activation(table, {}).kind == ActivationKind::identity;
+    if (learns && linear) learning.scale = 0;
     return read_scaling(table, learning);
   }
 

@@ -128,4 +128,19 @@ def test_no_file_of_another_kind_is_replaced(tmp_path):
     )
     assert model.read_bytes() == original
     for _ in range(2):
+        rectifier("export", model, "--out", tmp_path / "m.onnx")
         rectifier("import", tmp_path / "m.onnx", "--out", tmp_path / "imported.safetensors")
+    foreign = onnx.load(tmp_path / "m.onnx")
+    foreign.ClearField("metadata_props")
+    onnx.save(foreign, tmp_path / "m.onnx")
+    assert (
+        "would replace" in rectifier("export", model, "--out", tmp_path / "m.onnx", code=2).stderr
+    )
+
+
+def test_a_runs_model_remembers_its_training_through_an_import(tmp_path):
+    model, out = ROOT / "tests/model/fixtures/format-1.safetensors", tmp_path / "m.safetensors"
+    (tmp_path / "names").write_text("night\nday")
+    rectifier("import", model, "--classes", tmp_path / "names", "--out", out)
+    assert stored(out, "classes") == ["night", "day"]
+    assert read(out)[0]["split"] == read(model)[0]["split"]

@@ -58,9 +58,8 @@ def sides_of(values):
 
 def all_cases():
     for operator in ELEMENTWISE + BY_IMAGE:
-        importlib.import_module(
-            f"{cases.__name__}.{operator.lower().replace('batchnormalization', 'batch_normalization')}"
-        )
+        module = operator.replace("BatchN", "batch_n").lower()
+        importlib.import_module(f"{cases.__name__}.{module}")
     return [case for case in cases._NodeTestCases if "expanded" not in case.name]
 
 

@@ -81,6 +81,18 @@ TEST(Blocks, TakeAShortcutOfTheirOwnAndAnActivationInside) {
                           "block1<block1.conv1_act,block1.shortcut_pool1", "classifier<block1"));
 }
 
+TEST(Blocks, AScaleStartsAtZeroOnlyIfItCanLeaveIt) {
+  const auto scale_with = [](const std::string& keys) {
+    const std::string layer =
+        "{ type = 'conv', channels = 3, kernel = 1, norm = true" + keys + " }";
+    return graph_of("{ type = 'residual', layers = [" + layer + "] }").parameters[1].start.scale;
+  };
+  EXPECT_EQ(scale_with(""), 0);
+  EXPECT_EQ(scale_with(", scale = 0.5"), 0.5F);
+  EXPECT_EQ(scale_with(", activation = 'relu'"), 1);
+  EXPECT_EQ(scale_with(", scale_rate_factor = 0"), 1);
+}
+
 TEST(Inputs, ANameStandsForAllOfItsLine) {
   const std::string layers =
       "{ type = 'conv', channels = 4, kernel = 1, name = 'a' }, { type = 'lrn' },"
