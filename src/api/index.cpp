@@ -123,7 +123,7 @@ bool is_copy_of(const search::IndexFile& before, const Listing& listing) {
 /// that has moved, a copy of it, and a folder above it are welcome.
 void require_same_collection(const IndexOptions& options, const search::IndexFile& before,
                              const Listing& listing) {
-  const auto old = search::find_folder(before.folder(), options.out, before.entry(0).name);
+  const auto old = before.locate_folder();
   if (!old) return;
   const fs::path way_down = fs::canonical(*old).lexically_relative(fs::canonical(options.folder));
   if (*way_down.begin() != ".." || is_copy_of(before, listing)) return;

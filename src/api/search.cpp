@@ -44,10 +44,8 @@ int64_t shortlist_for(const SearchOptions& options, const search::IndexFile& ind
 /// Turns rows of the index into paths that hold from the working folder.
 class Namer {
  public:
-  Namer(const search::IndexFile& index, const fs::path& path)
-      : index_(index),
-        folder_(search::find_folder(index.folder(), path, index.entry(0).name)
-                    .value_or(index.folder().absolute)) {}
+  explicit Namer(const search::IndexFile& index)
+      : index_(index), folder_(index.locate_folder().value_or(index.folder().absolute)) {}
 
   Match match(uint64_t key) {
     const fs::path path = folder_ / index_.entry(search::row_of(key)).name;
@@ -118,7 +116,7 @@ SearchSummary search_index(const SearchOptions& options,
   const int64_t count = std::ssize(queries.items);
   // A few shortlists touch a small part of the features, and reading ahead would bring the rest.
   index.expect_scattered_reads(count * shortlist < index.count() / 4);
-  Namer namer(index, options.index);
+  Namer namer(index);
   std::vector<Matches> shown;
   const int64_t together = std::clamp<int64_t>(most_matches_at_once / top, 1, most_queries_at_once);
   for (int64_t first = 0; first < count; first += together) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -16,10 +17,10 @@ struct Folder {
 
 Folder describe_folder(const std::filesystem::path& folder, const std::filesystem::path& index);
 
-/// Where the folder is now, as it was typed if that leads there from the working folder. The file
-/// `example` shows whether the folder was moved or copied together with the index.
+/// Where the folder is now, as it was typed if that leads there from the working folder. Any of the
+/// files `examples` shows that it was moved or copied together with the index.
 std::optional<std::filesystem::path> find_folder(const Folder& folder,
                                                  const std::filesystem::path& index,
-                                                 std::string_view example);
+                                                 std::span<const std::string_view> examples);
 
 }  // namespace rectifier::search

@@ -199,6 +199,15 @@ Entry IndexFile::entry(int64_t row) const {
   return {names.substr(start, end - start), stamp, content};
 }
 
+std::optional<fs::path> IndexFile::locate_folder() const {
+  constexpr int64_t most_examples = 64;
+  std::vector<std::string_view> examples;
+  for (int64_t row = 0; row < count_; row += divide_up(count_, most_examples)) {
+    examples.push_back(entry(row).name);
+  }
+  return find_folder(folder_, path_, examples);
+}
+
 Collection IndexFile::collection() const {
   return {{as<float>(parts_[features_part]), encoder_.shape.features},
           {as<uint32_t>(parts_[codes_part]), count_, words_for(encoder_.shape.bits)},

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -47,6 +48,8 @@ class IndexFile {
   int bits() const { return static_cast<int>(encoder_.shape.bits); }
   Entry entry(int64_t row) const;
   const Folder& folder() const { return folder_; }
+  /// Where the images are now; none if their folder is gone.
+  std::optional<std::filesystem::path> locate_folder() const;
   Collection collection() const;
   const Shortlist& shortlist() const { return shortlist_; }
   int64_t unfitted() const { return unfitted_; }

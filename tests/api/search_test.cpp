@@ -132,6 +132,8 @@ TEST_F(Searching, FollowsItsImagesOrSaysThatTheyAreGone) {
   options.out = folder / "moved/photos.index";
   EXPECT_THAT(matches("query.ppm")[0].path, HasSubstr("/moved/photos/"));
   EXPECT_EQ(listener.warnings, "");
+  fs::remove_all(folder / "moved/photos/a");
+  EXPECT_THAT(matches("query.ppm")[0].path, HasSubstr("/moved/photos/"));
   options.folder = folder / "moved";
   EXPECT_EQ(index().embedded, 0);
 }
