@@ -5,11 +5,10 @@
 
 #include <algorithm>
 #include <atomic>
-#include <numeric>
 
+#include "base/error.h"
 #include "base/shape.h"
 #include "data/schedule.h"
-#include "data/store.h"
 
 namespace rectifier::data {
 namespace {
@@ -21,28 +20,6 @@ void ask_for_pages(const std::vector<Bytes>& ranges) {
     madvise(const_cast<uint8_t*>(range.data()) - before, before + range.size(), MADV_WILLNEED);
   }
 }
-
-class InOrder : public Schedule {
- public:
-  InOrder(const Dataset& data, const View& view)
-      : Schedule(data, every_item(data), 0), framing_(framing_of(view)), input_(view.input) {}
-
-  OwnedPicture load(uint32_t item) const override { return load_picture(dataset, item, framing_); }
-
-  Sample draw(int64_t /*position*/, const Picture& picture) const override {
-    return centre_sample(picture, framing_, input_);
-  }
-
- private:
-  static std::vector<uint32_t> every_item(const Dataset& data) {
-    std::vector<uint32_t> all(data.items.size());
-    std::iota(all.begin(), all.end(), 0);
-    return all;
-  }
-
-  Framing framing_;
-  Size input_;
-};
 
 }  // namespace
 
@@ -99,7 +76,6 @@ class Loader::Queue {
     Batch& batch = slot.batch;
     batch.items.assign(schedule_->items.begin() + first, schedule_->items.begin() + position_);
     batch.samples.assign(batch.items.size(), {});
-    batch.skipped.clear();
     slot.loaded.resize(batch.items.size());
     slot.wanted_pages.clear();
     for (int64_t i = 0; i < std::ssize(batch.items); ++i) {
@@ -134,21 +110,10 @@ class Loader::Queue {
   const Batch& finish(Slot& slot) {
     for (auto& task : slot.tasks) pool_.wait(task);
     slot.tasks.clear();
-    Batch& batch = slot.batch;
-    size_t kept = 0;
-    for (size_t i = 0; i < batch.items.size(); ++i) {
-      try {
-        if (slot.loaded[i].error)
-          std::rethrow_exception(std::exchange(slot.loaded[i].error, nullptr));
-        batch.samples[kept] = batch.samples[i];
-        batch.items[kept++] = batch.items[i];
-      } catch (const Unreadable& error) {
-        batch.skipped.push_back({schedule_->dataset.path_of(batch.items[i]), error.what()});
-      }
+    for (const Loaded& loaded : slot.loaded) {
+      if (loaded.error) std::rethrow_exception(loaded.error);
     }
-    batch.samples.resize(kept);
-    batch.items.resize(kept);
-    return batch;
+    return slot.batch;
   }
 
   std::unique_ptr<Schedule> schedule_;
@@ -171,10 +136,5 @@ Loader& Loader::operator=(Loader&&) noexcept = default;
 Loader::~Loader() = default;
 
 const Batch* Loader::next() { return queue_->next(); }
-
-Loader load_in_order(const Dataset& dataset, const View& view, int batch_size, ThreadPool& pool) {
-  check_view(view, {});
-  return {std::make_unique<InOrder>(dataset, view), batch_size, pool};
-}
 
 }  // namespace rectifier::data

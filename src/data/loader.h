@@ -13,13 +13,11 @@
 namespace rectifier::data {
 
 struct Batch {
-  /// Empty only if every file of the batch was unreadable. The mean image is taken to have the
-  /// frame's size; with a 1 x 1 mean, a back end ignores the samples' place in it.
+  /// The mean image is taken to have the frame's size; with a 1 x 1 mean, a back end ignores the
+  /// samples' place in it.
   std::vector<Sample> samples;
   /// For each sample, its index in Dataset::items.
   std::vector<uint32_t> items;
-  /// The files that were passed over since the last batch; only load_in_order() has any.
-  std::vector<Skipped> skipped;
 };
 
 class Schedule;
@@ -40,8 +38,5 @@ class Loader {
   class Queue;
   std::unique_ptr<Queue> queue_;
 };
-
-/// The centre view of every item, in order and without a cache. It goes on past unreadable files.
-Loader load_in_order(const Dataset& dataset, const View& view, int batch_size, ThreadPool& pool);
 
 }  // namespace rectifier::data

@@ -19,8 +19,7 @@ class Schedule {
   Schedule& operator=(const Schedule&) = delete;
 
   /// Its pixels are null if the item must be loaded.
-  virtual Picture cached(uint32_t /*item*/) const { return {}; }
-  /// Throws Unreadable if the item is to be passed over.
+  virtual Picture cached(uint32_t item) const = 0;
   virtual OwnedPicture load(uint32_t item) const = 0;
   /// Without its label and key.
   virtual Sample draw(int64_t position, const Picture& picture) const = 0;

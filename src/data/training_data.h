@@ -113,7 +113,7 @@ class TrainingData {
   Loader training_batches(const Epoch& epoch) const;
   /// The centre views of that epoch's first `images`.
   Loader plain_batches(const Epoch& epoch, int64_t images) const;
-  /// The centre view of every validation image, in order: the pixels that load_in_order() gives.
+  /// The centre view of every validation image, in order: the pixels that evaluation takes.
   Loader validation_batches(int batch_size) const;
 
  private:

@@ -9,8 +9,7 @@ bool run_pass(plan::Engine& engine, int classes, data::Loader loader,
   std::vector<float> probabilities;
   while (const data::Batch* batch = loader.next()) {
     probabilities.resize(batch->samples.size() * classes);
-    const backend::Totals totals =
-        batch->samples.empty() ? backend::Totals{} : engine.predict(batch->samples, probabilities);
+    const backend::Totals totals = engine.predict(batch->samples, probabilities);
     if (!receive({*batch, probabilities, totals})) return false;
   }
   return true;

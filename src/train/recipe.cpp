@@ -119,6 +119,7 @@ class Layers {
   void drop_replaced(const std::set<std::string>& keys) {
     const auto lacks = [&](const char* key) { return !keys.contains(key); };
     if (!lacks("lr") && lacks("lr_batch")) recipe_.lr_batch = 0;
+    if (!lacks("lr") && lacks("lr_weights")) recipe_.lr_weights = 0;
     const bool other_crop = !lacks("crop") || !lacks("scale_jitter") || !lacks("shift");
     if (other_crop && lacks("crop_area")) recipe_.crop_area = 0;
     if (lacks("epochs") && lacks("steps") && lacks("time")) return;

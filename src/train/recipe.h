@@ -64,6 +64,7 @@ struct Recipe {
   std::optional<int> batch;
   double lr = 0.01;
   int lr_batch = 0;
+  double lr_weights = 0;
   Schedule schedule = Schedule::constant;
   double warmup = 0;
   double drop_factor = 0.1;

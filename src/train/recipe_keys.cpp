@@ -56,6 +56,7 @@ void for_each_key(AnyRecipe& recipe, Visit& visit) {
   visit("batch", recipe.batch, 1, max_batch);
   visit("lr", recipe.lr, 1e-12, 1e30);
   visit("lr_batch", recipe.lr_batch, 0, max_batch);
+  visit("lr_weights", recipe.lr_weights, 0, 1e6);
   visit("schedule", recipe.schedule, Names{"cosine", "plateau", "steps", "constant", "linear"});
   visit("warmup", recipe.warmup, 0, 1);
   visit("drop_factor", recipe.drop_factor, 0, 1);
@@ -159,8 +160,8 @@ std::string_view unmet_need(std::string_view key, const Recipe& recipe) {
   if ((key == "crop" || key == "scale_jitter" || key == "shift") && recipe.crop_area > 0) {
     return "beside crop_area";
   }
-  const bool of_source =
-      key.starts_with("freeze") || key == "fit_classifier" || key == "loaded_rate_factor";
+  const bool of_source = key.starts_with("freeze") || key == "fit_classifier" ||
+                         key == "loaded_rate_factor" || key == "lr_weights";
   if (of_source && !recipe.from) return "without a trained model to start --from";
   if (key == "normalise" && recipe.from) return "with a trained model to start --from";
   return {};

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <filesystem>
+#include <utility>
 
 #include "base/error.h"
 #include "train/schedule.h"
@@ -27,6 +28,7 @@ constexpr int least_shifted_epochs = 20;
 constexpr double most_rate_growth = 1.5;
 // Fine-tuning's multiply-adds: about two minutes of two cores. The first layers learn least.
 constexpr double tuning_budget = 4e13;
+constexpr double least_rate_share = 0.01;
 constexpr double most_tuning_epochs = 15;
 constexpr double frozen_share = 0.55;
 
@@ -119,6 +121,12 @@ void follow_source(Recipe& recipe, const model::Model& source) {
         "{} subtracts a mean image of {}x{}, so its size cannot change; leave out --size and "
         "frame.",
         *recipe.from, mean.height, mean.width);
+  }
+  // AdamW's steps have the rate's size, whatever the weights'.
+  if (const double size_meant = std::exchange(recipe.lr_weights, 0);
+      size_meant > 0 && recipe.optimiser == plan::Optimiser::adamw) {
+    const double ratio = typical_weight(source) / size_meant;
+    if (ratio > 0) recipe.lr *= std::clamp(ratio, least_rate_share, 1.0);
   }
   if (std::filesystem::exists(*recipe.from)) {
     recipe.from = std::filesystem::absolute(*recipe.from).string();

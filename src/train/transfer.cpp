@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -93,6 +94,23 @@ bool has_classes(const model::Model& model, const std::vector<std::string>& clas
     return names;
   };
   return sorted(model.classes) == sorted(classes);
+}
+
+double typical_weight(const model::Model& model) {
+  constexpr size_t stride = 61;  // a prime, so that it meets every place in a filter
+  double squares = 0;
+  double count = 0;
+  for (const int node : hidden_layers(model.graph)) {
+    const int first = model.graph.nodes[node].parameters.front();
+    const model::Parameter& parameter = model.graph.parameters[first];
+    if (parameter.role != model::Role::weights) continue;
+    if (parameter.start.kind == model::Distribution::Kind::whitening) continue;
+    const model::Values values = model.weights(first);
+    for (size_t i = 0; i < values.numbers.size(); i += stride, ++count) {
+      squares += std::pow(values.numbers[i], 2);
+    }
+  }
+  return std::sqrt(squares / std::max(count, 1.0));
 }
 
 Transfer::Transfer(const model::Model& source, const Graph& graph,

@@ -12,6 +12,9 @@ namespace rectifier::train {
 /// Whether the model's last layer still serves: it has these classes, in any order.
 bool has_classes(const model::Model& model, const std::vector<std::string>& classes);
 
+/// The root mean square of the hidden layers' weights, from a sample of them; 0 if it has none.
+double typical_weight(const model::Model& model);
+
 /// Pairs the layers of a network with those of a trained model: as many as can be, in their order,
 /// where the kind and the shapes agree. Names do not matter.
 class Transfer {

@@ -588,8 +588,6 @@ TEST_F(Batches, ShowTheSameCentreInValidationEvaluationAndPreview) {
     options = {view,
                trial % 2 == 0 ? Augmentation{} : Augmentation{.min_side = side, .max_side = 200}};
     const TrainingData data = prepare();
-    EXPECT_TRUE(transcript(data.validation_batches(3), view.input) ==
-                transcript(load_in_order(scored, view, 5, pool), view.input));
     const std::vector<Sample> samples = samples_of(data.validation_batches(3));
     for (size_t i = 0; i < scored.items.size(); ++i) {
       EXPECT_TRUE(shown(samples.at(i), view.input).pixels ==
@@ -602,20 +600,6 @@ TEST_F(Batches, ShowTheSameCentreInValidationEvaluationAndPreview) {
       EXPECT_LE(sample.mean_top + view.input.height, view.frame.height);
     }
   }
-}
-
-TEST_F(Batches, InOrderGoOnPastUnreadableFiles) {
-  write({{"0.png", ""}, {"1.png", "x"}, {"2.png", png(2)}, {"3.png", ""}, {"4.png", png(4)}});
-  const Dataset dataset = list_images({root}, pool);
-  Loader loader = load_in_order(dataset, {{8, 8}, {8, 8}}, 2, pool);
-  EXPECT_EQ(loader.next()->skipped.size(), 2);
-  const Batch* batch = loader.next();
-  EXPECT_THAT(batch->items, ElementsAre(2));
-  EXPECT_THAT(batch->skipped, ElementsAre(Field(&Skipped::path, EndsWith("3.png"))));
-  EXPECT_EQ(batch->samples.at(0).key, -1);
-  EXPECT_EQ(shown(loader.next()->samples.at(0), {8, 8}).pixels, noise(4).pixels);
-  EXPECT_EQ(loader.next(), nullptr);
-  EXPECT_NE(load_in_order(dataset, {{8, 8}, {8, 8}}, 1, pool).next(), nullptr);
 }
 
 }  // namespace

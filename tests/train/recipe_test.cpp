@@ -142,6 +142,19 @@ TEST(Recipe, FineTuningTakesAtLeastOnePassAndFewerTheMoreImagesThereAre) {
   EXPECT_EQ(before, 2);
 }
 
+TEST(Recipe, FineTuningKeepsTheSourcesViewAndSuitsTheRateToItsWeights) {
+  model::Model trained{model::load_network("prelu-tiny", {.size = model::Size{40, 40}}).graph};
+  trained.preprocessing = {50, 50, model::Fit::stretch, {}, model::Filter::bicubic};
+  trained.weights = [](int) { return model::Values::own(std::vector(100, -0.02F)); };
+  const Source source{trained};
+  const Recipe recipe = settle({"", {{"from=x"}, {"size=80"}}}, photos, &source);
+  EXPECT_EQ(recipe.frame, "100");
+  EXPECT_EQ(recipe.fit, model::Fit::stretch);
+  EXPECT_EQ(recipe.filter, model::Filter::bicubic);
+  EXPECT_NEAR(recipe.lr, settled("fine-tune").lr / 10, 1e-9);
+  EXPECT_EQ(settle({"", {{"from=x"}, {"lr=0.5"}}}, photos, &source).lr, 0.5);
+}
+
 TEST(Recipe, ThePapersTakeNothingNewerWithAnyNetwork) {
   for (const char* name : {"alexnet-2012", "he-2015", "cifar-2012"}) {
     const Recipe recipe = settled(name, {"model=fast32"});

@@ -10,7 +10,7 @@
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/simd/tiles.h"
 #include "backend/reference/reference.h"
-#include "data/loader.h"
+#include "data/store.h"
 #include "model/model_file.h"
 #include "plan/lowering.h"
 #include "plan/store.h"
@@ -92,14 +92,18 @@ void report(const test::ConvolutionData& layer, ThreadPool& pool) {
 void run(const char* model_path, const char* data_path) {
   ThreadPool pool;
   const model::Model model = model::load_model(model_path);
-  data::Dataset dataset = data::find_dataset(data_path, pool);
-  const std::vector<data::Item> all = std::exchange(dataset.items, {});
-  for (size_t index = 0; index < images; ++index)
-    dataset.items.push_back(all[index * all.size() / images]);
+  const data::Dataset dataset = data::find_dataset(data_path, pool);
   const Shape input = model.graph.input_shape();
-  data::Loader loader = load_in_order(
-      dataset, data::view_of({input.height, input.width}, model.preprocessing), images, pool);
-  for (const auto& layer : record_step(model, loader.next()->samples, pool)) report(layer, pool);
+  const data::View view = data::view_of({input.height, input.width}, model.preprocessing);
+  std::vector<data::OwnedPicture> pictures(images);
+  std::vector<Sample> samples;
+  for (size_t index = 0; index < images; ++index) {
+    const size_t item = index * dataset.items.size() / images;
+    pictures[index] = load_picture(dataset, item, framing_of(view));
+    samples.push_back(centre_sample(pictures[index].view(), framing_of(view), view.input));
+    samples.back().label = dataset.items[item].label;
+  }
+  for (const auto& layer : record_step(model, samples, pool)) report(layer, pool);
 }
 
 }  // namespace
