@@ -67,8 +67,8 @@ model::Model trained_model(const std::string& source, const std::optional<std::s
     }
     model = exchange::import_model(file, observer, {.network = network});
   }
-  return {std::move(model.graph), std::move(model.classes), std::move(model.preprocessing),
-          std::move(model.weights)};
+  model.velocities = model.squares = model.averages = {};
+  return model;
 }
 
 data::View view_of(const model::Model& model) {

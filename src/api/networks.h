@@ -26,7 +26,7 @@ void require_network(const std::string& name);
 /// The file itself, or a run folder's best model.
 std::filesystem::path model_file(const std::filesystem::path& model);
 
-/// What --from names, without the state of the run that made it. `network` serves for weights that
+/// What --from names, without an optimiser's state. `network` serves for weights that
 /// do not tell their own.
 model::Model trained_model(const std::string& source, const std::optional<std::string>& network,
                            Observer& observer);

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "data/file_names.h"
+#include "data/split_file.h"
 #include "data/whitening.h"
 #include "model/initialisation.h"
 #include "train/budget.h"
@@ -31,6 +32,18 @@ std::string tuning_plan(const train::Recipe& recipe) {
   return fmt::format(
       "{} (--freeze){}.", frozen,
       recipe.fit_classifier.value_or(false) ? ", and epoch 1 fits only the last" : "");
+}
+
+/// Whether the run that made `source`, which was at `origin`, trained on most validation images.
+bool has_seen_validation(const model::Model& source, const std::filesystem::path& origin,
+                         const train::RunFiles& files, data::Dataset dataset) {
+  const std::filesystem::path file =
+      std::filesystem::is_directory(origin) ? train::RunFiles{origin}.best() : origin;
+  std::erase_if(dataset.items,
+                [](const data::Item& item) { return item.split != data::Split::validation; });
+  return !dataset.items.empty() &&
+         data::run_trained_on(
+             dataset, split_of(source, std::filesystem::exists(file) ? file : files.source()));
 }
 
 }  // namespace
@@ -94,6 +107,11 @@ void Run::start(data::Dataset dataset, const train::Stopwatch& clock) {
   }
   const data::View view = train::view_for(recipe, network);
   read_data(std::move(dataset), view);
+  if (source != nullptr && has_seen_validation(*source, *recipe.from, files_, data_->dataset())) {
+    observer_.warning(warnings_.emplace_back(
+        "The --from model was trained on the validation images, so their scores flatter this run; "
+        "give --split that run's split.csv."));
+  }
 
   model_ = {std::move(network.graph), data_->dataset().classes,
             train::preprocessing_for(recipe, view, data_->statistics(), source)};
@@ -166,6 +184,12 @@ void Run::plan_network() {
   options.micro_batch = config_.micro_batch;
   const model::Graph graph =
       train::learning_graph(model_.graph, config_.recipe, config_.new_layers);
+  if (train::measures_statistics(graph) && std::min(options.batch, options.norm_group) == 1) {
+    refuse(
+        "The batch normalisation of {} cannot learn from one image at a time; give a --batch and "
+        "norm_group of 2 or more, or a network without it.",
+        graph.name);
+  }
   length_ = train::length_of(config_.recipe, graph, data_->training_images(), state_.batch_size);
   engine_.emplace(*session_.backend, graph, model_.preprocessing.normalisation, options);
   config_.micro_batch = engine_->summary().micro_batch;

@@ -35,7 +35,7 @@ struct Recipe {
   std::optional<std::string> from;
   std::optional<bool> fit_classifier;
   std::optional<std::string> freeze;
-  bool freeze_statistics = false;
+  std::optional<bool> freeze_statistics;
   double loaded_rate_factor = 1;
 
   std::optional<std::string> frame;

@@ -28,6 +28,7 @@ constexpr int least_shifted_epochs = 20;
 constexpr double most_rate_growth = 1.5;
 // Fine-tuning's multiply-adds: about two minutes of two cores. The first layers learn least.
 constexpr double tuning_budget = 4e13;
+constexpr int least_measured_batch = 8;  // in fewer images, the statistics are mostly noise
 constexpr double least_rate_share = 0.01;
 constexpr double most_tuning_epochs = 15;
 constexpr double frozen_share = 0.55;
@@ -133,6 +134,19 @@ void follow_source(Recipe& recipe, const model::Model& source) {
   }
 }
 
+/// The weights after a dropout layer suit only the form that they were trained with.
+void follow_dropout(Recipe& recipe, const model::Graph& source) {
+  for (const model::Node& node : source.nodes) {
+    const auto* dropout = std::get_if<model::Dropout>(&node.layer);
+    if (dropout == nullptr) continue;
+    if (recipe.rescale_dropout.value_or(dropout->rescale) != dropout->rescale) {
+      refuse("The weights of {} suit only their own form of dropout; add --set rescale_dropout={}.",
+             *recipe.from, dropout->rescale);
+    }
+    if (recipe.model) recipe.rescale_dropout = dropout->rescale;
+  }
+}
+
 /// The source's layers. Their own rates and decays belonged to the recipe that trained them.
 model::Network network_of(const model::Model& source, const model::Overrides& overrides) {
   model::Graph graph = source.graph;
@@ -167,7 +181,10 @@ RecipeRequest with_recipe(RecipeRequest request, data::Size images) {
 
 Recipe settle(const RecipeRequest& request, const DataFacts& facts, const Source* source) {
   Recipe recipe = with_network(request, facts.typical_size, source);
-  if (source != nullptr) follow_source(recipe, source->model);
+  if (source != nullptr) {
+    follow_source(recipe, source->model);
+    follow_dropout(recipe, source->model.graph);
+  }
   const model::Network network =
       build_network(recipe, facts.classes, source != nullptr ? &source->model : nullptr);
   const data::View view = view_for(recipe, network);
@@ -185,7 +202,9 @@ Recipe settle(const RecipeRequest& request, const DataFacts& facts, const Source
   }
   recipe.epochs = recipe.epochs.value_or(suitable_epochs(facts.images));
   recipe.batch = recipe.batch.value_or(suitable_batch(recipe, network.graph, facts.images));
-  recipe.lr = rate_for_batch(recipe, network.graph, std::min<int64_t>(*recipe.batch, facts.images));
+  const int64_t batch = std::min<int64_t>(*recipe.batch, facts.images);
+  recipe.freeze_statistics = recipe.freeze_statistics.value_or(batch < least_measured_batch);
+  recipe.lr = rate_for_batch(recipe, network.graph, batch);
   recipe.lr_batch = 0;
 
   recipe.flip = recipe.flip.value_or(short_side(facts.typical_size) >= least_mirrored_side);

@@ -229,7 +229,7 @@ Graph learning_graph(Graph graph, const Recipe& recipe,
       if (node <= frozen) parameter.rate_factor = 0;
       if (parameter.role != model::Role::statistics) {
         parameter.rate_factor *= static_cast<float>(recipe.loaded_rate_factor);
-      } else if (recipe.freeze_statistics) {
+      } else if (recipe.freeze_statistics.value_or(false)) {
         parameter.rate_factor = 0;
       }
     }

@@ -96,6 +96,40 @@ TEST_F(FineTuning, AnAddedLayerStartsByChangingNothing) {
   EXPECT_NEAR(loss, old.loss, 0.03 * old.loss + 1e-3);
 }
 
+TEST_F(FineTuning, ANamedNetworkKeepsTheSourcesUnscaledDropout) {
+  TrainOptions first = options("first", {"rescale_dropout=false", "lr=0.002"});
+  const TrainResult before = train_model(first, heard);
+  TrainOptions second = options("second", {"lr=1e-12"});
+  second.from = before.run;
+  const double loss = before.epochs[before.best_epoch - 1].validation.value().loss;
+  EXPECT_NEAR(train_model(second, heard).epochs[0].validation.value().loss, loss, 0.01 * loss);
+  second.settings = {"rescale_dropout=true"};
+  EXPECT_THAT(refusal([&] { train_model(second, heard); }), HasSubstr("rescale_dropout=false"));
+}
+
+TEST_F(FineTuning, ValidatingOnTheSourcesTrainingImagesIsReported) {
+  for (const bool resplit : {false, true}) {
+    TrainOptions run = tuning(resplit ? "resplit" : "same", {"steps=1"});
+    if (resplit) run.settings.emplace_back("validation_share=0.8");
+    run.data = folder / "old-data";
+    Listener listener;
+    train_model(run, listener);
+    EXPECT_EQ(listener.warnings.find("flatter") != std::string::npos, resplit);
+  }
+}
+
+TEST_F(FineTuning, ATinyBatchKeepsTheStatisticsAndCannotMeasureNewOnes) {
+  TrainOptions run = tuning("run", {"freeze=none"});
+  run.batch = 1;
+  EXPECT_EQ(train_model(run, heard).epochs.back().validation.value().top1_error, 0);
+  EXPECT_THAT(changed("run"), AllOf(testing::SizeIs(6), Each(Not(HasSubstr("running")))));
+  run.from.reset();
+  run.settings.clear();
+  run.model = folder / "net.toml";
+  run.out = folder / "scratch";
+  EXPECT_THAT(refusal([&] { train_model(run, heard); }), HasSubstr("batch normalisation"));
+}
+
 TEST_F(FineTuning, AResumeIsExactAndNeedsNoSource) {
   const std::vector<std::string> settings{"freeze=conv1", "loaded_rate_factor=0.5",
                                           "averaging=0.9"};
