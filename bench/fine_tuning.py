@@ -97,7 +97,9 @@ def main() -> None:
             name = f"timm, --epochs {epochs} --lr {rate}"
             curves[name] = run_timm(arguments.timm, arguments.data, epochs, rate)
 
-    print(f"| Trainer | To {arguments.target}% | Best | Whole run | Epochs |\n|---|--:|--:|--:|---|")
+    print(
+        f"| Trainer | To {arguments.target}% | Best | Whole run | Epochs |\n|---|--:|--:|--:|---|"
+    )
     for name, curve in curves.items():
         points = ", ".join(f"{accuracy:.1f}% at {at:.0f} s" for at, accuracy in curve.epochs)
         print(
