@@ -14,7 +14,7 @@ TEST_F(Training, ARunStoppedAtAnyStepEndsInTheSameFiles) {
   const std::vector<std::string> settings{"schedule=plateau", "plateau_patience=1", "shift=2",
                                           "colour_noise=0.1", "rebalance=true"};
   TrainOptions run = options("whole", settings);
-  run.epochs = 6;
+  run.epochs = 10;  // more than the seven validation images can improve for
   const TrainResult whole = train_model(run, heard);
   run.out = folder / "pieces";
   EXPECT_LT(whole.epochs.back().lr, whole.epochs.front().lr);

@@ -45,7 +45,6 @@ class Runs : public Program {
 TEST_F(Runs, AFolderHoldsTheRunAndIsNeverOverwritten) {
   const Ended ended = run(quick_train + "--epochs 3");
   EXPECT_EQ(ended.code, 0);
-  EXPECT_THAT(ended.err, HasSubstr("Chose fast32"));
   EXPECT_THAT(ended.err, HasSubstr("Epoch 3/3"));
   EXPECT_THAT(ended.err, Not(HasSubstr("\r")));
   EXPECT_THAT(ended.out, HasSubstr("runs/data-1/report.html"));
@@ -66,6 +65,12 @@ TEST_F(Runs, AFolderHoldsTheRunAndIsNeverOverwritten) {
   expect_refusal(quick_train + "--out data/a", "not empty");
   EXPECT_EQ(names_in("data/a").size(), 20);
   EXPECT_THAT(run("train --resume runs/data-1").err, HasSubstr("already finished"));
+}
+
+TEST_F(Runs, SmallImagesGetTheFastNetwork) {
+  const Ended ended = run("train data --device cpu --threads 1 --width 0.125 --epochs 1");
+  EXPECT_EQ(ended.code, 0);
+  EXPECT_THAT(ended.err, HasSubstr("Chose fast32"));
 }
 
 TEST_F(Runs, TheDataAreNotWrittenToFromInside) {

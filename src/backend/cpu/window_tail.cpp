@@ -166,7 +166,9 @@ class Backward final : public WindowTail {
         // The shares after the tasks' take what a window's later rows would count again.
         sums_(machine, op, tasks_ + machine.threads(), scratch_),
         spread_(scratch_.add(row_floats_, machine.threads())),
-        second_(scratch_.add(row_floats_, machine.threads())) {}
+        // A padded pool's rows can be longer than its input's.
+        second_(scratch_.add(std::max(row_floats_, stride_ * op.tail.output.width),
+                             machine.threads())) {}
 
   void run(const Frame& frame, const Batch& batch) override {
     const Unit unit = values_.load(frame);

@@ -142,6 +142,21 @@ TEST(Cpu, RandomNetworksAgreeWithTheReference) {
   }
 }
 
+TEST(Cpu, PoolsThatWidenTheirMapsAgreeWithTheReference) {
+  ThreadPool pool(16);
+  const auto backend = make_backend(Precision::fp32, pool, {});
+  for (const model::PoolKind kind : {model::PoolKind::max, model::PoolKind::average}) {
+    model::Graph graph = model::start_graph("widening", 9, 2);
+    graph.append("first", model::Convolution{32, 1});
+    graph.append("second", model::Convolution{32, 1});
+    graph.append("unit", model::Activation{ActivationKind::sigmoid});
+    graph.append("pool", model::Pool{.kind = kind, .size = 6, .stride = 1, .pad = 3});
+    graph.append("classifier", model::FullyConnected{2});
+    const plan::Case test{graph, {.training = true, .batch = 32}, 32};
+    test::expect_passed(test, plan::compare_kernels(*backend, test));
+  }
+}
+
 // Each pool has its own way through the ring of rows that the bands fill.
 TEST(Cpu, FirstLayersWithTheirPoolsAgreeWithTheReference) {
   using enum model::PoolKind;
