@@ -35,6 +35,7 @@ sanitize: build-tools
 
 lint format: build-tools lint-tools
 	@$(call configure,build,-DRECTIFIER_TESTS=ON)
+	@$(call compile,build) --target onnx_tables
 	.deps/lint/bin/python scripts/lint.py $(if $(filter format,$@),--fix) $(FILES)
 
 bench: all peers
