@@ -20,8 +20,8 @@ using Colour = float __attribute__((vector_size(16)));
 
 /// The taps of a filter that reaches twice as far as the bilinear one.
 backend::Taps widened(backend::Taps taps, int length) {
-  taps.begin = std::max(static_cast<int>(taps.centre - 2 * taps.radius + 0.5F), 0);
-  taps.end = std::min(static_cast<int>(taps.centre + 2 * taps.radius + 0.5F), length);
+  taps.begin = std::max(static_cast<int>(std::floor(taps.centre - 2 * taps.radius + 0.5F)), 0);
+  taps.end = std::min(static_cast<int>(std::floor(taps.centre + 2 * taps.radius + 0.5F)), length);
   return taps;
 }
 

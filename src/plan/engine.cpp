@@ -223,7 +223,7 @@ void Engine::load_weights(const model::ValueSource& source) {
       continue;
     }
     const model::Values values = source(index);
-    state.store.supply(state.main.program(), parameter, [&] { return values; });
+    state.store.supply(state.main.program(), parameter, [&] { return model::Values(values); });
     // A split step reads only the copy, if there is one.
     if (find_tensor(state.main.program(), parameter.name) == nullptr) {
       state.store.put(parameter.name, parameter, values);

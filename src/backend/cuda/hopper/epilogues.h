@@ -62,6 +62,7 @@ struct RectifierGradient : EpilogueBase<1, true> {
     return pack<Bf16>(rectifier.backward_from_output(saved.at[0].floats(), product.floats(), sums));
   }
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): kernels know the exact type
   RECTIFIER_INLINE Sums<wide> total() const {
     Sums<wide> rescaled = sums;
     rectifier.rescale(rescaled);

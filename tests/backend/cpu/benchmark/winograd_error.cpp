@@ -31,8 +31,9 @@ std::vector<test::ConvolutionData> record_step(const model::Model& model,
   const auto device = cpu::make_backend(Precision::fp32, pool);
   const plan::Options options{.training = true, .batch = images};
   const auto& normalisation = model.preprocessing.normalisation;
+  const plan::Job job{*device, model.graph, normalisation, options};
   const plan::ProgramBuilder built =
-      plan::lower_training({*device, model.graph, normalisation, options}, images, true);
+      plan::lower_backward(job, plan::lower_forward(job, images, true), true);
   const backend::Program& program = built.program;
 
   plan::Store store(*device);
