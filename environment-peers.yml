@@ -14,6 +14,7 @@ dependencies:
       - numpy==2.4.6
       - onnx==1.24.0
       - onnxruntime==1.32.0
+      - onnxscript==0.7.2  # PyTorch's exporter needs it
       - openvino==2026.5.1
       - pillow==13.0.0
       - playwright==1.66.1

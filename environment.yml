@@ -26,4 +26,5 @@ dependencies:
   - libprotobuf=6.33
   - libcurl=8
   - openssl=3
+  - openmpi=5.0
   - gtest=1.18
