@@ -16,7 +16,7 @@ dependencies:
   - libheif=1.19.*=*lgpl*
   - libjpeg-turbo=3.2
   - libpng=1.6
-  - libarchive=3.8
+  - libarchive=3.8.*=lgpl*  # the other build links LZO, which is under the GPL
   - zlib=1.3
   - xxhash=0.8
   - cli11=2.7
@@ -28,3 +28,6 @@ dependencies:
   - openssl=3
   - openmpi=5.0
   - gtest=1.18
+  - python=3.14  # its headers, and the packaging scripts
+  - hatchling=1.32
+  - patchelf=0.19
