@@ -17,8 +17,9 @@ Arguments threads_argument(std::optional<int>& threads) {
 
 Arguments compute_arguments(Compute& compute) {
   return Arguments{
-             {"--device", "NAME", &compute.device, "auto, cpu, cuda or cuda:N (default: auto)"},
-             {"--precision", "KIND", &compute.precision, "mixed or fp32 (default: mixed)"}} +
+             {"--device", "auto|cpu|cuda", &compute.device, "cuda:N picks a GPU (default: auto)"},
+             {"--precision", "mixed|fp32", &compute.precision,
+              "Of the products (default: mixed)"}} +
          threads_argument(compute.threads);
 }
 
@@ -30,7 +31,7 @@ Arguments network_arguments(NetworkChanges& changes) {
 }
 
 Arguments step_arguments(std::optional<std::string>& mode, std::optional<int>& batch) {
-  return {{"--mode", "KIND", &mode, "train or infer (default: train)"},
+  return {{"--mode", "train|infer", &mode, "The kind of step (default: train)"},
           {"--batch", "N", &batch, "Images a step (default: 128)"}};
 }
 
@@ -48,8 +49,8 @@ Arguments image_arguments(Path& model, std::vector<Path>& paths, bool& strict) {
 }
 
 Arguments protocol_arguments(TestProtocol& protocol, std::optional<std::string>& scales) {
-  return {{"--views", "KIND", &protocol.views,
-           "center, ten, map or dense (default: center, or dense with --scales)"},
+  return {{"--views", "center|ten|map|dense", &protocol.views,
+           "What the network is shown (default: center, or dense with --scales)"},
           {"--scales", "N,N...", &scales, "Short sides to average over (default: the model's)"},
           {"--with", "MODEL", &protocol.with, "Average with this model; may be repeated"}};
 }

@@ -24,7 +24,8 @@ using Target = std::variant<bool*, std::string*, Path*, std::optional<std::strin
 /// be given, as must a positional vector.
 struct Argument {
   std::string name;
-  std::string value;  ///< what help shows after an option's name
+  /// What help shows after an option's name. The shell completes choices such as "mixed|fp32".
+  std::string value;
   Target target;
   std::string help;
 };
@@ -71,6 +72,10 @@ std::unique_ptr<Command> preview_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> devices_command();
+std::unique_ptr<Command> completion_command();
+
+/// In the order of the help.
+Commands all_commands();
 
 /// Fills in the command that the words name and returns it. Returns null after printing help or
 /// the version, and refuses a wrong call.

@@ -31,12 +31,12 @@ int terminal_columns() {
 }
 
 /// A run goes on, and can still save, when its terminal has gone; so failure is ignored.
-void show(const std::string& text) { std::fputs(text.c_str(), stderr); }
+void write_error(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
 }  // namespace
 
 void print_message(std::string_view prefix, std::string_view message) {
-  show(fmt::format("{}{}\n", prefix, printable(message)));
+  write_error(fmt::format("{}{}\n", prefix, printable(message)));
 }
 
 Console::Console(bool quiet) : quiet_(quiet), terminal_(is_terminal()) {}
@@ -46,7 +46,7 @@ Console::~Console() { erase_bar(); }
 void Console::notice(const std::string& message) {
   if (quiet_) return;
   erase_bar();
-  print_message("", message);
+  show(printable(message) + '\n');
   last_line_ = Clock::now();
 }
 
@@ -89,6 +89,8 @@ void Console::print(std::string_view text) {
   erase_bar();
   std::fwrite(text.data(), 1, text.size(), stdout);  // main() reports a failure
 }
+
+void Console::show(const std::string& text) { write_error(text); }
 
 std::string Console::status(const Progress& progress) const {
   std::string text = fmt::format("{}%", 100 * progress.done / progress.total);

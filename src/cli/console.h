@@ -28,14 +28,18 @@ class Console : public Observer {
   bool stop_requested() override;
 
   /// Writes a result to standard output.
-  void print(std::string_view text);
+  virtual void print(std::string_view text);
+
+ protected:
+  /// Writes to standard error.
+  virtual void show(const std::string& text);
+  void erase_bar();
 
  private:
   using Clock = std::chrono::steady_clock;
 
   std::string status(const Progress& progress) const;
   void draw_bar(const Progress& progress);
-  void erase_bar();
 
   bool quiet_;
   bool terminal_;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "cli/completion.h"
 #include "cli/console.h"
 #include "cli/signals.h"
 
@@ -17,12 +18,12 @@ constexpr int failure = 1;
 constexpr int signal_base = 128;
 
 int run(const std::vector<std::string>& words) {
-  Commands commands;
-  for (const auto make :
-       {train_command, eval_command, predict_command, embed_command, index_command, search_command,
-        check_command, preview_command, export_command, import_command, inspect_command,
-        bench_command, devices_command}) {
-    commands.push_back(make());
+  const Commands commands = all_commands();
+  if (!words.empty() && words.front() == completion_request) {
+    for (const std::string& word : completions(commands, std::span(words).subspan(1))) {
+      std::puts(word.c_str());
+    }
+    return 0;
   }
   Command* command = parse(commands, words);
   if (command == nullptr) return 0;

@@ -13,9 +13,13 @@ namespace {
 
 bool is_option(const std::string& word) { return word.starts_with("--"); }
 
+[[noreturn]] void refuse_empty(const std::string& name) {
+  throw InputError(fmt::format("{} is empty; give it a value.", name));
+}
+
 template <class Value>
 void store(Value& target, const std::string& text, const std::string& name) {
-  if (text.empty()) throw InputError(fmt::format("{} is empty; give it a value.", name));
+  if (text.empty()) refuse_empty(name);
   if constexpr (std::is_arithmetic_v<Value>) {
     target = parse_number<Value>(text, name);
   } else if constexpr (requires { target.has_value(); }) {
@@ -59,6 +63,8 @@ void require_known_options(const std::vector<std::string>& words, const Argument
     const bool single_dash = word.size() > 1 && word[0] == '-' && std::isalpha(word[1]) != 0;
     if (word != "-h" && (is_option(word) || single_dash)) {
       require_known(word.substr(0, word.find('=')), valid, "option of " + command);
+      // CLI11 would take the next word for the value.
+      if (word.find('=') == word.size() - 1) refuse_empty(word.substr(0, word.size() - 1));
     }
   }
 }
@@ -94,7 +100,7 @@ void print_overview(const Commands& commands) {
       "Usage: rectifier COMMAND [OPTIONS]\n\nCommands:\n");
   for (const auto& command : commands) {
     const Description description = command->describe();
-    fmt::print("  {:<9}{}\n", description.name, description.summary);
+    fmt::print("  {:<12}{}\n", description.name, description.summary);
   }
   fmt::print(
       "\n'rectifier COMMAND --help' lists a command's options; --version shows the version.\n\n"
