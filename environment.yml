@@ -16,7 +16,7 @@ dependencies:
   - libheif=1.19.*=*lgpl*
   - libjpeg-turbo=3.2
   - libpng=1.6
-  - libarchive=3.8.*=lgpl*  # the other build links LZO, which is under the GPL
+  - libarchive=3.8.7=lgpl*  # the other build links LZO, which is under the GPL
   - zlib=1.3
   - xxhash=0.8
   - cli11=2.7
