@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <system_error>
 #include <utility>
 
+#include "base/environment.h"
 #include "base/error.h"
 
 namespace rectifier {
@@ -34,7 +34,7 @@ AtomicFile::AtomicFile(fs::path path)
                fmt::format(".{}.{}.partial", path_.filename().string(), getpid())),
       descriptor_(open(partial_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) {
-    if (errno == ENOSPC) fail_writing();
+    if (errno == ENOSPC || errno == EDQUOT) fail_writing();
     refuse("Cannot write {} ({}); choose a folder that exists and can be written to.",
            path_.string(), last_error());
   }
@@ -95,13 +95,9 @@ MappedFile::~MappedFile() {
 }
 
 fs::path cache_folder() {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return fs::path(value != nullptr ? value : "");
-  };
-  if (auto own = variable("RECTIFIER_CACHE"); !own.empty()) return own;
-  if (auto shared = variable("XDG_CACHE_HOME"); !shared.empty()) return shared / "rectifier";
-  if (auto home = variable("HOME"); !home.empty()) return home / ".cache" / "rectifier";
+  if (fs::path own = environment("RECTIFIER_CACHE"); !own.empty()) return own;
+  if (const fs::path all = environment("XDG_CACHE_HOME"); !all.empty()) return all / "rectifier";
+  if (const fs::path home = environment("HOME"); !home.empty()) return home / ".cache/rectifier";
   return fs::temp_directory_path() / fmt::format("rectifier-{}", getuid());
 }
 

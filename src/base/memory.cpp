@@ -9,6 +9,7 @@
 #include <fstream>
 #include <string>
 
+#include "base/control_groups.h"
 #include "base/error.h"
 #include "base/shape.h"
 
@@ -33,10 +34,7 @@ std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
 
 size_t memory_limit() {
   auto limit = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  for (const char* file :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (size_t bytes = 0; std::ifstream(file) >> bytes) limit = std::min(limit, bytes);
-  }
+  limit = std::min<uint64_t>(limit, control_group_allowance().memory.value_or(limit));
   for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
     if (rlimit set{}; getrlimit(resource, &set) == 0) limit = std::min<size_t>(limit, set.rlim_cur);
   }

@@ -9,12 +9,11 @@
 
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 #include <system_error>
 #include <utility>
 
+#include "base/control_groups.h"
 #include "base/error.h"
-#include "base/shape.h"
 
 namespace rectifier {
 namespace {
@@ -63,11 +62,7 @@ int available_cores() {
 #ifdef __linux__
   cpu_set_t mask;
   if (sched_getaffinity(0, sizeof(mask), &mask) == 0) cores = CPU_COUNT(&mask);
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period) {
-    cores = std::min(cores, divide_up(quota, period));
-  }
+  cores = std::min<int64_t>(cores, control_group_allowance().cores.value_or(cores));
 #endif
   return static_cast<int>(std::clamp<int64_t>(cores, 1, ThreadPool::max_threads));
 }

@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "base/environment.h"
 #include "base/error.h"
 
 namespace rectifier::exchange {
@@ -100,11 +101,6 @@ struct Transfer {
 };
 
 }  // namespace
-
-std::string environment(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr ? value : "";
-}
 
 std::string Response::header(const std::string& name) const {
   const auto found = headers.find(name);

@@ -9,9 +9,6 @@
 // The one kind of request that the hub needs. Proxies come from the usual variables.
 namespace rectifier::exchange {
 
-/// The variable's value; empty if it is not set.
-std::string environment(const char* variable);
-
 struct Response {
   int status = 0;
   /// By lower-case name, from the whole chain of redirects. A later value replaces an earlier one.

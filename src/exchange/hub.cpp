@@ -8,6 +8,7 @@
 #include <ranges>
 #include <utility>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/shape.h"

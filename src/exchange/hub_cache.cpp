@@ -14,6 +14,7 @@
 #include <span>
 #include <thread>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "exchange/http.h"

@@ -1,7 +1,10 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <fstream>
+#include <map>
 
+#include "base/control_groups.h"
 #include "base/element.h"
 #include "base/files.h"
 #include "base/names.h"
@@ -85,6 +88,33 @@ TEST(Names, AMisspeltNameGetsTheNearestOne) {
   EXPECT_EQ(index_of_name("batch", valid, "key"), 1);
   EXPECT_THAT(test::refusal([&] { index_of_name("momentun", valid, "key"); }),
               HasSubstr("did you mean 'momentum'?"));
+}
+
+TEST(ControlGroups, GiveTheTightestLimitOnTheWayDown) {
+  const auto allowance = [](const std::map<std::string, std::string>& files) {
+    const test::TemporaryFolder root;
+    for (const auto& [name, text] : files) {
+      std::filesystem::create_directories((root / name).parent_path());
+      std::ofstream(root / name) << text;
+    }
+    const Allowance found = control_group_allowance(root.path());
+    return std::pair<int64_t, int64_t>(found.memory.value_or(0), found.cores.value_or(0));
+  };
+  using Pair = std::pair<int64_t, int64_t>;
+  EXPECT_EQ(allowance({}), Pair(0, 0));
+  EXPECT_EQ(allowance({{"proc/self/cgroup", "0::/slurm/job_7/step_0\n"},
+                       {"sys/fs/cgroup/slurm/memory.max", "9000\n"},
+                       {"sys/fs/cgroup/slurm/job_7/memory.max", "4000\n"},
+                       {"sys/fs/cgroup/slurm/job_7/cpu.max", "250000 100000\n"},
+                       {"sys/fs/cgroup/slurm/job_7/step_0/memory.max", "max\n"},
+                       {"sys/fs/cgroup/slurm/job_7/step_0/cpu.max", "max 100000\n"},
+                       {"sys/fs/cgroup/slurm/job_8/memory.max", "1000\n"}}),
+            Pair(4000, 3));
+  EXPECT_EQ(allowance({{"proc/self/cgroup", "4:memory:/docker/1f\n2:cpu,cpuacct:/docker/1f\n"},
+                       {"sys/fs/cgroup/memory/memory.limit_in_bytes", "5000\n"},
+                       {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "200000\n"},
+                       {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n"}}),
+            Pair(5000, 2));
 }
 
 }  // namespace
