@@ -18,10 +18,9 @@ constexpr int default_step_batch = 128;
 }  // namespace
 
 bool names_model(const std::string& name) {
-  const fs::path extension = fs::path(name).extension();
-  if (train::is_preset(name) || extension == ".toml") return false;
-  return extension == ".safetensors" || extension == ".onnx" || exchange::names_hub_model(name) ||
-         fs::exists(name);
+  if (train::is_preset(name) || has_extension(name, ".toml")) return false;
+  return has_extension(name, ".safetensors") || has_extension(name, ".onnx") ||
+         exchange::names_hub_model(name) || fs::exists(name);
 }
 
 void require_network(const std::string& name) {

@@ -94,7 +94,7 @@ void check_version(const Metadata& metadata, const std::string& path) {
 
 /// Throws std::out_of_range or a JSON error if a part is missing.
 Preprocessing read_preprocessing(const SafetensorsFile& file) {
-  const Json stored = Json::parse(file.metadata().at(preprocessing_key));
+  const Json stored = parse_json(file.metadata().at(preprocessing_key), file.name());
   const auto side = [&](const char* key, size_t axis) {
     return static_cast<int>(std::clamp<double>(stored.at(key).at(axis), 0, INT32_MAX));
   };
@@ -122,7 +122,7 @@ SlotValues read_tensors(const SafetensorsFile& file, const Graph& graph, std::st
 Model read_model(const SafetensorsFile& file, const std::string& path) {
   const Metadata& metadata = file.metadata();
   Model model{parse_network(metadata.at(network_key), "The network in " + path).graph,
-              Json::parse(metadata.at(classes_key)).get<std::vector<std::string>>(),
+              parse_json(metadata.at(classes_key), path).get<std::vector<std::string>>(),
               read_preprocessing(file)};
   model.weights = read_tensors(file, model.graph, "").values;
   for (const auto& [slot, suffix] : slots) model.*slot = read_tensors(file, model.graph, suffix);

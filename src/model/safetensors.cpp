@@ -50,8 +50,13 @@ std::string_view header_text(std::span<const std::byte> bytes, const std::string
   if (text.size() <= prefix_bytes || text[prefix_bytes] != '{') refuse_foreign(path);
   uint64_t length = 0;
   std::memcpy(&length, text.data(), prefix_bytes);
-  if (length > SafetensorsFile::max_header_bytes) refuse_foreign(path);
-  if (length > text.size() - prefix_bytes) refuse_truncated(path);
+  const bool whole = length <= text.size() - prefix_bytes;
+  if (length > SafetensorsFile::max_header_bytes) {
+    if (!whole) refuse_foreign(path);
+    refuse("{} has a header of over {} MB, the format's limit; check the path.", path,
+           SafetensorsFile::max_header_bytes / 1'000'000);
+  }
+  if (!whole) refuse_truncated(path);
   return text.substr(prefix_bytes, length);
 }
 
@@ -138,7 +143,7 @@ SafetensorsFile::SafetensorsFile(std::span<const std::byte> bytes,
   const std::string_view text = header_text(bytes, path_);
   const auto data = bytes.subspan(prefix_bytes + text.size());
   try {
-    const Json header = Json::parse(text);
+    const Json header = parse_json(text, path_);
     for (const auto& [key, entry] : header.items()) {
       if (key == metadata_key) {
         metadata_ = entry.get<Metadata>();
