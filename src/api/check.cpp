@@ -12,7 +12,8 @@ DataCheck check_data(const CheckOptions& options, Observer& observer) {
   std::optional<model::Model> model;
   if (options.model) model = model::load_model(api::model_file(*options.model));
   ThreadPool pool(api::thread_count(options.threads));
-  data::Dataset dataset = data::find_dataset(options.data, pool);
+  data::Dataset dataset =
+      data::find_dataset(options.data, pool, [&] { api::stop_if_requested(observer); });
   train::RecipeRequest request;
   api::add_setting(request.settings, "group", options.split.group);
   const train::Recipe recipe = train::settle(request, train::facts_of(dataset, pool));

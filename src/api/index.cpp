@@ -72,8 +72,9 @@ std::optional<search::IndexFile> index_to_update(const IndexOptions& options,
 /// A folder's images, set against the index that there was.
 class Listing {
  public:
-  Listing(const fs::path& folder, const search::IndexFile* before, ThreadPool& pool)
-      : images_(data::list_images({folder}, pool)),
+  Listing(const fs::path& folder, const search::IndexFile* before, ThreadPool& pool,
+          Observer& observer)
+      : images_(data::list_images({folder}, pool, [&] { api::stop_if_requested(observer); })),
         prefix_((folder / "").native().size()),
         named_(images_.items.size(), -1),
         untouched_(named_) {
@@ -160,7 +161,7 @@ IndexResult index_images(const IndexOptions& options, Observer& observer) {
   const search::IndexFile* before = opened ? &*opened : nullptr;
 
   ThreadPool pool(api::thread_count(options.compute.threads));
-  const Listing listing(options.folder, before, pool);
+  const Listing listing(options.folder, before, pool, observer);
   if (before != nullptr) require_same_collection(options, *before, listing);
   const api::ImageFeatures features = api::image_features(
       {"Embedding", model.model, listing.images(), options.compute, options.strict},

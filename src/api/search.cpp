@@ -106,7 +106,8 @@ SearchSummary search_index(const SearchOptions& options,
   const model::Model model = api::model_in(index, options.index);
 
   ThreadPool pool(api::thread_count(options.compute.threads));
-  const data::Dataset images = data::list_images(options.images, pool);
+  const data::Dataset images =
+      data::list_images(options.images, pool, [&] { api::stop_if_requested(observer); });
   for (const std::string& note : images.notes) observer.warning(note);
   const api::ImageFeatures queries =
       api::image_features({"Embedding", model, images, options.compute, options.strict}, {&index},

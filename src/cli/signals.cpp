@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <ctime>
 #include <initializer_list>
+#include <string_view>
 
 namespace rectifier::cli {
 namespace {
@@ -30,6 +31,15 @@ void note(int signal) {
   }
 }
 
+/// Models, indexes and archives are mapped, and a page that is gone cannot be reported as an error.
+void end_on_lost_page(int /*signal*/) {
+  constexpr std::string_view message =
+      "error: A model, index, archive or cache file was cut short, or its disk failed, while it "
+      "was in use; run the command again, or resume the run.\n";
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
+  _exit(1);
+}
+
 }  // namespace
 
 void catch_stop_signals() {
@@ -41,6 +51,7 @@ void catch_stop_signals() {
   if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaction(SIGHUP, &action, nullptr);
   // A file past the size limit then fails to write like one on a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGBUS, end_on_lost_page);
 }
 
 int stop_signal() { return noted_signal; }

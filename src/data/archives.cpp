@@ -51,6 +51,24 @@ class Reader {
                                                                  archive_read_free};
 };
 
+Reader stream_reader(Bytes packed) {
+  return {packed,
+          {archive_read_support_filter_gzip, archive_read_support_filter_bzip2,
+           archive_read_support_filter_xz, archive_read_support_filter_zstd,
+           archive_read_support_format_raw, archive_read_support_format_empty}};
+}
+
+/// libarchive 3.8.7 fails on a bzip2 member whose length follows it, so that is read as the plain
+/// stream that it is.
+Reader member_reader(Bytes packed) {
+  constexpr uint64_t bzip2 = 12;
+  if (number_at(packed, 8, 2) != bzip2)
+    return {packed, {archive_read_support_format_zip_streamable}};
+  const uint64_t start = 30 + number_at(packed, 26, 2) + number_at(packed, 28, 2);
+  return {slice(packed, start, packed.size() - start),
+          {archive_read_support_filter_bzip2, archive_read_support_format_raw}};
+}
+
 /// libarchive converts names to the thread's locale, and would lose all but ASCII in "C".
 class Utf8Names {
  public:
@@ -67,8 +85,18 @@ class Utf8Names {
 };
 
 std::string member_name(std::string_view stored) {
+  if (stored.size() > max_member_name) {
+    throw Unreadable(fmt::format("has a name past the limit of {} bytes", max_member_name));
+  }
   while (stored.starts_with("./") || stored.starts_with('/')) stored.remove_prefix(1);
   return std::string(stored);
+}
+
+void add_member(std::vector<File>& files, std::string_view name, const Location& location) {
+  if (files.size() == max_files) {
+    throw Unreadable(fmt::format("holds over {} files, which is the limit", max_files));
+  }
+  files.push_back({member_name(name), location});
 }
 
 /// The name of the member that a link stands for, or nothing.
@@ -79,17 +107,18 @@ std::string link_target(archive_entry* entry, std::string_view name) {
   return (std::filesystem::path(folder_of(name)) / target).lexically_normal();
 }
 
-std::vector<File> list_tar(Bytes tar) {
+std::vector<File> list_tar(Bytes tar, const Heed& heed) {
   const Utf8Names names;
   const Reader reader(tar, {archive_read_support_format_tar});
   std::vector<File> files;
   std::vector<std::pair<size_t, std::string>> links;
   while (archive_entry* entry = reader.next()) {
+    heed();
     const char* name = archive_entry_pathname(entry);
     if (name == nullptr || archive_entry_filetype(entry) == AE_IFDIR) continue;
     const auto offset = static_cast<uint64_t>(archive_filter_bytes(reader.handle(), 0));
     const auto size = static_cast<uint64_t>(archive_entry_size(entry));
-    files.push_back({member_name(name), {.offset = offset, .size = size, .stamp = offset}});
+    add_member(files, name, {.offset = offset, .size = size, .stamp = offset});
     if (auto target = link_target(entry, files.back().name); !target.empty()) {
       links.emplace_back(files.size() - 1, std::move(target));
     }
@@ -130,9 +159,11 @@ void widen(Bytes extra, std::array<uint64_t, 3>& numbers) {
   }
 }
 
-std::vector<File> list_zip(Bytes zip) {
+std::vector<File> list_zip(Bytes zip, double expansion, const Heed& heed) {
   std::vector<File> files;
+  double unpacked = 0;
   for (Bytes rest = zip_directory(zip); as_text(rest).starts_with("PK\1\2");) {
+    heed();
     if (number_at(rest, 8, 2) % 2 == 1) throw Unreadable("is protected by a password");
     const Bytes name = slice(rest, 46, number_at(rest, 28, 2));
     const Bytes extra = slice(rest, 46 + name.size(), number_at(rest, 30, 2));
@@ -141,12 +172,13 @@ std::vector<File> list_zip(Bytes zip) {
     widen(extra, numbers);
     const auto [size, packed_size, offset] = numbers;
     slice(zip, offset, packed_size);
+    check_expansion(unpacked += static_cast<double>(size),
+                    static_cast<double>(zip.size()) / expansion);
     std::string path(as_text(name));
     std::ranges::replace(path, '\\', '/');
     if (!path.ends_with('/')) {
-      files.push_back(
-          {member_name(path),
-           {.offset = offset, .size = size, .stamp = offset, .packing = Packing::zipped}});
+      add_member(files, path,
+                 {.offset = offset, .size = size, .stamp = offset, .packing = Packing::zipped});
     }
     rest = rest.subspan(record.size());
   }
@@ -159,6 +191,12 @@ bool is_zip(Bytes start) {
 
 }  // namespace
 
+void check_expansion(double unpacked, double on_disk) {
+  if (unpacked <= expansion_allowance + max_expansion * on_disk) return;
+  throw Unreadable(
+      fmt::format("unpacks to over {} times its size, which is the limit", max_expansion));
+}
+
 bool is_archive(Bytes start) {
   return is_zip(start) || (start.size() > 262 && as_text(start).substr(257, 5) == "ustar");
 }
@@ -169,27 +207,25 @@ bool is_compressed(Bytes start) {
          std::ranges::any_of(marks, [&](auto mark) { return as_text(start).starts_with(mark); });
 }
 
-std::vector<File> list_archive(Bytes archive) {
-  return is_zip(archive) ? list_zip(archive) : list_tar(archive);
+std::vector<File> list_archive(Bytes archive, double expansion, const Heed& heed) {
+  return is_zip(archive) ? list_zip(archive, expansion, heed) : list_tar(archive, heed);
 }
 
 void unzip(Bytes packed, std::span<uint8_t> contents, bool whole) {
-  const Reader reader(packed, {archive_read_support_format_zip_streamable});
+  const Reader reader = member_reader(packed);
   if (reader.next() == nullptr || reader.read(contents) != contents.size()) throw_damaged_archive();
   std::array<uint8_t, 1> beyond{};
   if (whole && reader.read(beyond) != 0) throw_damaged_archive();
 }
 
-void unpack_stream(Bytes packed, Packing packing, FunctionRef<void(Bytes)> sink) {
-  const Reader reader =
-      packing == Packing::zipped
-          ? Reader(packed, {archive_read_support_format_zip_streamable})
-          : Reader(packed, {archive_read_support_filter_gzip, archive_read_support_filter_bzip2,
-                            archive_read_support_filter_xz, archive_read_support_filter_zstd,
-                            archive_read_support_format_raw, archive_read_support_format_empty});
+void unpack_stream(Bytes packed, Packing packing,
+                   FunctionRef<void(Bytes piece, uint64_t read)> sink) {
+  const Reader reader = packing == Packing::zipped ? member_reader(packed) : stream_reader(packed);
   if (reader.next() == nullptr) return;
   std::vector<uint8_t> buffer(1 << 20);
-  while (const size_t got = reader.read(buffer)) sink(Bytes(buffer).first(got));
+  while (const size_t got = reader.read(buffer)) {
+    sink(Bytes(buffer).first(got), archive_filter_bytes(reader.handle(), -1));
+  }
 }
 
 }  // namespace rectifier::data

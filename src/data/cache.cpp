@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "base/environment.h"
 #include "base/files.h"
 
 namespace rectifier::data {
@@ -28,6 +29,7 @@ constexpr uint64_t temporary_limit = 2 * gigabyte;
 constexpr auto longest_idle_time = std::chrono::days(30);
 constexpr std::string_view draft_prefix = "draft-";
 constexpr const char* manifest_name = "sizes";
+constexpr int max_parts = 32;
 
 fs::path entries_folder() { return cache_folder() / "data"; }
 
@@ -92,19 +94,25 @@ uint64_t total_bytes(const std::vector<Listed>& entries) {
   return total;
 }
 
+/// The manifest goes last, so that what a kill leaves is still listed, and is removed in its turn.
+bool remove_entry(const fs::path& folder) {
+  std::error_code error;
+  for (int part = 0; part < max_parts; ++part) fs::remove(folder / std::to_string(part), error);
+  return fs::remove_all(folder, error) > 0 && !error;
+}
+
 bool remove_unless_in_use(const fs::path& folder) {
   const Descriptor lock = locked(folder, LOCK_EX);
-  std::error_code error;
-  return lock && fs::remove_all(folder, error) > 0 && !error;
+  return lock && remove_entry(folder);
 }
 
 uint64_t cache_limit(const std::vector<Listed>& entries) {
-  const char* setting = std::getenv("RECTIFIER_CACHE_GB");
-  if (setting == nullptr || *setting == 0) {
+  const std::string setting = environment("RECTIFIER_CACHE_GB");
+  if (setting.empty()) {
     return std::min(default_limit, (free_bytes(entries_folder()) + total_bytes(entries)) / 2);
   }
   char* end = nullptr;
-  const double gigabytes = std::strtod(setting, &end);
+  const double gigabytes = std::strtod(setting.c_str(), &end);
   if (*end == 0 && gigabytes >= 0 && gigabytes <= 1e9) {
     return static_cast<uint64_t>(gigabytes * gigabyte);
   }
@@ -196,8 +204,7 @@ CacheDraft::CacheDraft(CacheKey key, size_t parts, uint64_t expected_bytes)
 CacheDraft::CacheDraft(size_t parts) : files_(parts), sizes_(parts) { open_in_temporary_folder(); }
 
 CacheDraft::~CacheDraft() {
-  std::error_code ignored;
-  if (!folder_.empty()) fs::remove_all(folder_, ignored);
+  if (!folder_.empty()) remove_entry(folder_);
 }
 
 bool CacheDraft::open_in_cache(uint64_t expected_bytes) {
@@ -216,7 +223,7 @@ bool CacheDraft::open_in_cache(uint64_t expected_bytes) {
     files_[i] = Descriptor(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
     opened = opened && files_[i];
   }
-  if (!opened) fs::remove_all(std::exchange(folder_, {}), ignored);
+  if (!opened) remove_entry(std::exchange(folder_, {}));
   return opened;
 }
 

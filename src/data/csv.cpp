@@ -32,13 +32,14 @@ class RowReader {
  public:
   RowReader(std::string_view text, char separator) : rest_(text), ends_{separator, '\n', '\r'} {}
 
-  /// False at the end of the text, or at a quote that is never closed.
+  /// False at the end of the text, at a quote that is never closed, or past the last column
+  /// that is allowed.
   bool next(std::vector<std::string>& fields) {
     fields.clear();
     line_ = next_line_;
     if (rest_.empty()) return false;
     do {
-      if (!read_field(fields.emplace_back())) return false;
+      if (fields.size() == max_columns || !read_field(fields.emplace_back())) return false;
     } while (take(ends_[0]));
     take('\r');
     take('\n');
@@ -80,9 +81,9 @@ class RowReader {
   size_t next_line_ = 1;
 };
 
-/// The separator that splits most of the first rows; a blank if none splits half of them.
-char separator_of(std::string_view text) {
-  char best = ' ';
+/// The separator that splits most of the first rows, if it splits half of them.
+char separator_of(std::string_view text, char otherwise) {
+  char best = otherwise;
   size_t most = 0;
   for (const char separator : {'\t', ';', ',', '|'}) {
     RowReader reader(text.substr(0, 1 << 16), separator);
@@ -113,7 +114,23 @@ void join_words(std::vector<std::string>& words) {
   words = std::move(fields);
 }
 
+/// "Class name" and "class_name" are both "classname".
+std::string heading_key(std::string_view heading) {
+  std::string key = lower_case(heading);
+  std::erase_if(key, [](char letter) { return letter < 'a' || letter > 'z'; });
+  return key;
+}
+
 }  // namespace
+
+std::optional<size_t> column_called(const std::vector<std::string>& header,
+                                    std::initializer_list<std::string_view> keys) {
+  for (const std::string_view key : keys) {
+    const auto found = std::ranges::find(header, key, heading_key);
+    if (found != header.end()) return found - header.begin();
+  }
+  return std::nullopt;
+}
 
 std::string csv_field(std::string_view text) {
   std::string field(needs_guard(text) ? "'" : "");
@@ -128,14 +145,20 @@ std::string_view without_formula_guard(std::string_view field) {
   return field.starts_with('\'') && needs_guard(field) ? field.substr(1) : field;
 }
 
-void read_table(std::string_view bytes, std::string_view name, const RowVisitor& visit) {
+void read_table(std::string_view bytes, std::string_view name, const RowVisitor& visit,
+                char otherwise) {
   if (bytes.find('\0') != npos) refuse("{} is not UTF-8 text; save it as CSV UTF-8.", name);
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  const char separator = separator_of(bytes);
+  const char separator = separator_of(bytes, otherwise);
   RowReader reader(bytes, separator);
-  for (std::vector<std::string> fields; reader.next(fields);) {
+  std::vector<std::string> fields;
+  while (reader.next(fields)) {
     if (separator == ' ') join_words(fields);
     if (!fields.empty()) visit(fields, reader.line());
+  }
+  if (fields.size() == max_columns) {
+    refuse("Line {} of {} has over {} columns, which is the limit; check the path.", reader.line(),
+           name, max_columns);
   }
   if (!reader.finished()) {
     refuse("Line {} of {} opens a quote that is never closed; close it.", reader.line(), name);

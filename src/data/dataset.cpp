@@ -127,8 +127,8 @@ Image centre_view(const fs::path& path, const View& view) {
   return resample(centre_sample(picture.view(), framing, view.input), view.input);
 }
 
-Dataset find_dataset(const fs::path& path, ThreadPool& pool) {
-  Catalogue catalogue = read_catalogue(path, {}, pool);
+Dataset find_dataset(const fs::path& path, ThreadPool& pool, const StopCheck& check) {
+  Catalogue catalogue = read_catalogue(path, {}, pool, Heed(check));
   const std::vector<std::string> classes = training_classes(catalogue);
   Dataset dataset = std::move(catalogue.dataset);
   if (classes.empty()) {
@@ -149,8 +149,8 @@ Dataset find_dataset(const fs::path& path, ThreadPool& pool) {
 }
 
 Dataset find_evaluation_set(const fs::path& path, const std::vector<std::string>& classes,
-                            const fs::path& run_split, ThreadPool& pool) {
-  Dataset dataset = read_catalogue(path, classes, pool).dataset;
+                            const fs::path& run_split, ThreadPool& pool, const StopCheck& check) {
+  Dataset dataset = read_catalogue(path, classes, pool, Heed(check)).dataset;
   choose_evaluation_images(dataset, run_split);
   const std::string example = dataset.classes[dataset.items.at(0).label];
   match_classes(dataset, classes, "the model");
@@ -163,7 +163,8 @@ Dataset find_evaluation_set(const fs::path& path, const std::vector<std::string>
   return dataset;
 }
 
-Dataset list_images(const std::vector<fs::path>& paths, ThreadPool& pool) {
+Dataset list_images(const std::vector<fs::path>& paths, ThreadPool& pool, const StopCheck& check) {
+  const Heed heed(check);
   const auto storage = std::make_shared<Storage>("");
   Dataset dataset{.layout = "files", .storage = storage};
   const auto add = [&](const std::string& name, const Location& location) {
@@ -175,7 +176,7 @@ Dataset list_images(const std::vector<fs::path>& paths, ThreadPool& pool) {
       add(path, storage->look_up(path.native()).value_or(Location{}));
       continue;
     }
-    Tree tree(path, pool);
+    Tree tree(path, pool, heed);
     tree.add_folder("");
     const std::vector<uint8_t> is_image = tree.mark_images();
     for (size_t i = 0; i < is_image.size(); ++i) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -58,9 +59,14 @@ struct Dataset {
   Image image(size_t index) const;
 };
 
+/// Called on the caller's thread, several times a second, while files are listed or decompressed.
+/// To stop, throw from it.
+using StopCheck = std::function<void()>;
+
 /// Recognises the layout at `path` and lists its images for training. Refuses a missing path, data
 /// without images and fewer than two classes.
-Dataset find_dataset(const std::filesystem::path& path, ThreadPool& pool);
+Dataset find_dataset(const std::filesystem::path& path, ThreadPool& pool,
+                     const StopCheck& check = {});
 
 /// The images to score a model on, labelled by name against the model's `classes`, which become
 /// the result's. One class is enough. Images of other classes go to `skipped`; if none is left,
@@ -69,11 +75,13 @@ Dataset find_dataset(const std::filesystem::path& path, ThreadPool& pool);
 /// everything. A note says which.
 Dataset find_evaluation_set(const std::filesystem::path& path,
                             const std::vector<std::string>& classes,
-                            const std::filesystem::path& run_split, ThreadPool& pool);
+                            const std::filesystem::path& run_split, ThreadPool& pool,
+                            const StopCheck& check = {});
 
 /// Unlabelled images in the order given; a folder stands for the images in it at any depth, sorted.
 /// A missing file is listed, and fails when it is read. Refuses if the list comes to nothing.
-Dataset list_images(const std::vector<std::filesystem::path>& paths, ThreadPool& pool);
+Dataset list_images(const std::vector<std::filesystem::path>& paths, ThreadPool& pool,
+                    const StopCheck& check = {});
 
 /// The median height and width of a few dozen images, for choosing a network.
 Size typical_size(const Dataset& dataset, ThreadPool& pool);

@@ -120,7 +120,9 @@ std::string_view name_of(Split split) {
 }
 
 std::string valid_utf8(std::string_view text) {
-  std::string valid;
+  const auto is_ascii = [](char letter) { return static_cast<uint8_t>(letter) < 0x80; };
+  std::string valid(text.begin(), std::ranges::find_if_not(text, is_ascii));
+  text.remove_prefix(valid.size());
   while (!text.empty()) {
     const size_t length = character_length(text);
     if (length == 0) valid += fmt::format("\\x{:02x}", static_cast<uint8_t>(text[0]));

@@ -1,22 +1,24 @@
 // CSV and text lists of paths and labels.
 #include <algorithm>
-#include <array>
 #include <map>
 #include <optional>
-#include <set>
 
 #include "data/csv.h"
 #include "data/file_names.h"
 #include "data/layouts.h"
+#include "data/list_finder.h"
 
 namespace rectifier::data {
-namespace fs = std::filesystem;
 namespace {
 
 using Fields = std::vector<std::string>;
 
 /// How many rows are searched for the first image.
 constexpr size_t rows_to_probe = 100;
+/// And how many columns, for a name that has no extension and no heading. Each try costs a look-up
+/// in every folder beside the list, and a table of pixels has hundreds of columns.
+constexpr size_t columns_to_probe = 16;
+constexpr size_t cells_at_once = 1 << 17;
 
 struct Row {
   Fields fields;
@@ -27,95 +29,6 @@ struct Row {
   }
 };
 
-/// Finds the files that one list names. They may lie in a folder beside it, and lack their
-/// extensions.
-class Finder {
- public:
-  Finder(const Tree& tree, const File& list, bool on_disk)
-      : tree_(tree), list_(list), on_disk_(on_disk), folder_(folder_of(list.name)) {}
-
-  /// Whether `cell` names a file. If so, later paths are looked for in the same folder.
-  bool settle_on(std::string_view cell) {
-    if (cell.empty()) return false;
-    const std::string own(folder_of(list_.name));
-    std::vector<std::string> matches;
-    for (const std::string& folder : candidates()) {
-      folder_ = folder;
-      if (!find(cell).second) continue;
-      const bool same_split = split_mentioned(folder.substr(own.size())) == split_ && split_;
-      if (folder == own || same_split) return true;
-      matches.push_back(folder);
-    }
-    if (matches.size() > 1) {
-      refuse("{} names {}, which is both in {} and in {}; write the folder into its paths.",
-             tree_.path_of(list_.name), cell, matches[0], matches[1]);
-    }
-    folder_ = matches.empty() ? own : matches[0];
-    return !matches.empty();
-  }
-
-  /// The file's name, and its location if it exists.
-  std::pair<std::string, std::optional<Location>> find(std::string_view cell) const {
-    std::string written(cell);
-    if (auto found = look_up(written)) return {name_for(written), found};
-    std::ranges::replace(written, '\\', '/');
-    for (const std::string_view extension :
-         {"", ".jpg", ".png", ".jpeg", ".JPEG", ".JPG", ".PNG", ".tif", ".tiff", ".bmp", ".webp"}) {
-      const std::string whole = written + std::string(extension);
-      if (auto found = look_up(whole)) return {name_for(whole), found};
-      if (has_image_extension(written)) break;
-    }
-    return {name_for(written), std::nullopt};
-  }
-
-  std::optional<Split> split() const { return split_; }
-
- private:
-  std::string name_for(const std::string& path) const {
-    const bool plain = path.find("./") == std::string::npos && path.find("//") == std::string::npos;
-    if (plain && !path.starts_with('/')) return folder_ + path;
-    return (fs::path(folder_) / path).lexically_normal();
-  }
-
-  std::optional<Location> look_up(const std::string& path) const {
-    if (on_disk_) return tree_.storage()->look_up(name_for(path));
-    const File* file = tree_.find(name_for(path));
-    return file == nullptr ? std::nullopt : std::optional(file->location);
-  }
-
-  /// The list's own folder, those in it, and the one above.
-  const std::vector<std::string>& candidates() {
-    if (!candidates_.empty()) return candidates_;
-    const std::string own(folder_of(list_.name));
-    std::set<std::string> folders;
-    if (on_disk_) {
-      std::error_code error;
-      for (fs::directory_iterator at(tree_.path_of(own + "."), error), end; at != end;
-           at.increment(error)) {
-        const std::string name = at->path().filename();
-        if (at->is_directory(error) && !is_clutter(name, true)) folders.insert(own + name + '/');
-      }
-    }
-    for (const File& file : tree_.files()) {
-      const size_t slash = file.name.find('/', own.size());
-      if (slash != std::string::npos && file.name.starts_with(own)) {
-        folders.insert(file.name.substr(0, slash + 1));
-      }
-    }
-    candidates_ = {own};
-    candidates_.insert(candidates_.end(), folders.begin(), folders.end());
-    candidates_.push_back(own + "../");
-    return candidates_;
-  }
-
-  const Tree& tree_;
-  const File& list_;
-  bool on_disk_;
-  std::string folder_;
-  std::optional<Split> split_ = split_mentioned(file_name(list_.name));
-  std::vector<std::string> candidates_;
-};
-
 struct Columns {
   size_t first_row = 0;
   size_t path = 0;
@@ -123,22 +36,6 @@ struct Columns {
   std::optional<size_t> split;
   Fields header;
 };
-
-/// "Class name" and "class_name" are both "classname".
-std::string heading_key(std::string_view heading) {
-  std::string key = lower_case(heading);
-  std::erase_if(key, [](char letter) { return letter < 'a' || letter > 'z'; });
-  return key;
-}
-
-std::optional<size_t> column_called(const Fields& header,
-                                    std::initializer_list<std::string_view> keys) {
-  for (const std::string_view key : keys) {
-    const auto found = std::ranges::find(header, key, heading_key);
-    if (found != header.end()) return found - header.begin();
-  }
-  return std::nullopt;
-}
 
 std::optional<size_t> label_column(const Fields& header) {
   return column_called(header, {"label", "class", "classname", "labelname", "labels", "category",
@@ -154,8 +51,9 @@ std::optional<size_t> path_column(const Row& row, const Fields& above, Finder& f
   if (headed && finder.settle_on(row.at(*headed))) return headed;
   for (size_t column = 0; column < row.fields.size(); ++column) {
     const bool unnamed = column < above.size() && above[column].empty();
-    const bool possible = has_extension ? has_image_extension(row.fields[column])
-                                        : !unnamed && column != label_column(above);
+    const bool possible =
+        has_extension ? has_image_extension(row.fields[column])
+                      : column < columns_to_probe && !unnamed && column != label_column(above);
     if (possible && finder.settle_on(row.at(column))) return column;
   }
   return std::nullopt;
@@ -231,57 +129,121 @@ Split split_of(const Row& row, const Columns& columns, const Finder& finder,
   refuse("Line {} of {} has the split '{}'; write train, val or test.", row.line, path, cell);
 }
 
-std::vector<Row> rows_of(const Tree& tree, const File& list) {
-  const std::string path = tree.path_of(list.name);
-  std::vector<Row> rows;
-  read_table(as_text(tree.open(list).bytes), path, [&](const Fields& fields, size_t line) {
-    if (rows.size() == max_files) {
-      refuse("{} has over {} rows, which is the limit; use a part of it.", path, max_files);
-    }
-    if (std::ranges::any_of(fields, [](const auto& field) { return valid_utf8(field) != field; })) {
-      refuse("Line {} of {} is not UTF-8 text; save it as CSV UTF-8.", line, path);
-    }
-    rows.push_back({fields, line});
-  });
-  return rows;
+/// What a formula leaves where it found no label.
+bool is_spreadsheet_error(std::string_view cell) {
+  return cell.starts_with('#') &&
+         is_one_of(cell, {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"});
 }
 
-void read_list(const Tree& tree, const File& list, bool on_disk, bool alone, Catalogue& catalogue) {
-  const std::string path = tree.path_of(list.name);
-  const std::vector<Row> rows = rows_of(tree, list);
-  Finder finder(tree, list, on_disk);
-  std::optional<Columns> columns = find_start(rows, finder);
-  if (!columns) {
-    refuse("{} names no image that exists; give a path, relative to the list, and a label a row.",
-           path);
-  }
-  choose_columns(rows, path, *columns);
-  if (!columns->label) {
-    if (alone) refuse("{} has no labels; add a column of them.", path);
-    return catalogue.note("{} has no labels, and is left out.", path);
+/// Takes a list's rows a stretch at a time, so that a wide table is never held whole.
+class ListReader {
+ public:
+  ListReader(const Tree& tree, const File& list, Catalogue& catalogue)
+      : tree_(tree), path_(tree.path_of(list.name)), finder_(tree, list), catalogue_(catalogue) {}
+
+  /// False if the list has no labels.
+  bool read(std::string_view text) {
+    if (std::max(std::ranges::count(text, '\n'), std::ranges::count(text, '\r')) >
+        static_cast<int64_t>(max_files)) {
+      refuse("{} has over {} rows, which is the limit; use a part of it.", path_, max_files);
+    }
+    size_t cells = 0;
+    read_table(text, path_, [&](const Fields& fields, size_t line) {
+      if (std::ranges::any_of(fields, [](const auto& cell) { return valid_utf8(cell) != cell; })) {
+        refuse("Line {} of {} is not UTF-8 text; save it as CSV UTF-8.", line, path_);
+      }
+      rows_.push_back({fields, line});
+      cells += fields.size();
+      if (cells < cells_at_once ||
+          (!columns_ && rows_.size() < 2 * rows_to_probe && cells < 16 * cells_at_once)) {
+        return;
+      }
+      take_rows();
+      cells = 0;
+    });
+    take_rows();
+    return columns_->label.has_value();
   }
 
-  const auto body = std::span(rows).subspan(columns->first_row);
-  std::vector<std::pair<std::string, std::optional<Location>>> found(body.size());
-  for_each_in_runs(tree.pool(), body.size(),
-                   [&](size_t i) { found[i] = finder.find(body[i].at(columns->path)); });
-  for (size_t i = 0; i < body.size(); ++i) {
-    const auto& [name, location] = found[i];
-    const Row& row = body[i];
-    if (!location && (row.fields == columns->header || row.fields[0].starts_with('#'))) continue;
-    if (!location && !has_image_extension(name) &&
-        (row.at(columns->path).empty() || row.at(*columns->label).empty() ||
-         row.at(0) == "Total")) {
-      catalogue.dataset.skipped.push_back({fmt::format("{}:{}", path, row.line), "names no image"});
-    } else if (row.at(*columns->label).empty()) {
-      catalogue.dataset.skipped.push_back({tree.path_of(name), "has no label"});
-      ++catalogue.stray_images;
-    } else if (const Split split = split_of(row, *columns, finder, path); split != Split::unused) {
-      const bool known = location && !on_disk;
-      catalogue.add(
-          {name, known ? *location : tree.storage()->add_file(name, location.value_or(Location{}))},
-          row.at(*columns->label), split);
+ private:
+  void take_rows() {
+    const size_t first = columns_ ? 0 : recognise_columns();
+    const auto body = std::span(rows_).subspan(columns_->label ? first : rows_.size());
+    std::vector<Finder::Found> found(body.size());
+    tree_.for_each_in_runs(body.size(),
+                           [&](size_t i) { found[i] = finder_.find(body[i].at(columns_->path)); });
+    for (size_t i = 0; i < body.size(); ++i) add(body[i], found[i]);
+    rows_.clear();
+  }
+
+  /// Returns the first row below the header.
+  size_t recognise_columns() {
+    columns_ = find_start(rows_, finder_);
+    if (!columns_) {
+      refuse("{} names no image that exists; give a path, relative to the list, and a label a row.",
+             path_);
     }
+    choose_columns(rows_, path_, *columns_);
+    return columns_->first_row;
+  }
+
+  void add(const Row& row, const Finder::Found& found) {
+    const auto& [name, location, outside_tree] = found;
+    std::string_view label = row.at(*columns_->label);
+    if (is_spreadsheet_error(label)) label = {};
+    std::vector<Skipped>& skipped = catalogue_.dataset.skipped;
+    if (!location && (row.fields == columns_->header || row.fields[0].starts_with('#'))) return;
+    if (!location && !has_image_extension(name) &&
+        (row.at(columns_->path).empty() || label.empty() || row.at(0) == "Total")) {
+      skipped.push_back({fmt::format("{}:{}", path_, row.line), "names no image"});
+    } else if (label.empty()) {
+      skipped.push_back({tree_.path_of(name), "has no label"});
+      ++catalogue_.stray_images;
+    } else if (const Split split = split_of(row, *columns_, finder_, path_);
+               split != Split::unused) {
+      Location place = location.value_or(Storage::nowhere);
+      if (location && outside_tree) place = tree_.storage()->add_file(name, place);
+      catalogue_.add({name, place}, label, split);
+    }
+  }
+
+  const Tree& tree_;
+  std::string path_;
+  Finder finder_;
+  Catalogue& catalogue_;
+  std::vector<Row> rows_;
+  std::optional<Columns> columns_;
+};
+
+/// With plain blanks for no-break spaces, and without spaces of no width.
+std::string as_it_looks(std::string name) {
+  for (const auto& [from, to] : {std::pair<std::string_view, const char*>{"\xC2\xA0", " "},
+                                 {"\xE2\x80\xAF", " "},
+                                 {"\xE2\x80\x8B", ""},
+                                 {"\xEF\xBB\xBF", ""}}) {
+    for (size_t at = name.find(from); at != std::string::npos; at = name.find(from, at)) {
+      name.replace(at, from.size(), to);
+    }
+  }
+  return name;
+}
+
+/// A pasted label that looks just like a typed one is that label. Its own class is left empty.
+void merge_lookalikes(Dataset& dataset) {
+  std::unordered_map<std::string_view, int> known;
+  for (const std::string& name : dataset.classes) known.emplace(name, known.size());
+  std::vector<int> labels;
+  for (const std::string& name : dataset.classes) {
+    const auto plain = known.find(as_it_looks(name));
+    labels.push_back(plain != known.end() ? plain->second : static_cast<int>(labels.size()));
+  }
+  for (Item& item : dataset.items) item.label = labels[item.label];
+}
+
+void note_missing_values(Catalogue& catalogue) {
+  for (const std::string& name : catalogue.dataset.classes) {
+    if (!is_one_of(name, {"NaN", "nan", "NA", "N/A", "n/a", "NULL", "null"})) continue;
+    catalogue.note("The label '{}' is taken as a class; empty those cells if it means none.", name);
   }
 }
 
@@ -302,12 +264,18 @@ bool is_list(std::string_view name) {
   return is_one_of(extension_of(name), {"csv", "tsv", "txt", "lst"});
 }
 
-void read_lists(const Tree& tree, const std::vector<File>& lists, bool on_disk,
-                Catalogue& catalogue) {
+void read_lists(const Tree& tree, const std::vector<File>& lists, Catalogue& catalogue) {
   catalogue.dataset.layout = lists.size() == 1 ? "a list" : "lists";
-  for (const File& list : lists) read_list(tree, list, on_disk, lists.size() == 1, catalogue);
+  for (const File& list : lists) {
+    if (ListReader(tree, list, catalogue).read(as_text(tree.open(list).bytes))) continue;
+    const std::string path = tree.path_of(list.name);
+    if (lists.size() == 1) refuse("{} has no labels; add a column of them.", path);
+    catalogue.note("{} has no labels, and is left out.", path);
+  }
   std::ranges::stable_sort(catalogue.dataset.items, {}, &Item::name);
+  merge_lookalikes(catalogue.dataset);
   note_similar_classes(catalogue);
+  note_missing_values(catalogue);
 }
 
 }  // namespace rectifier::data

@@ -40,9 +40,9 @@ bool read_class_folders(const Tree& tree, const std::vector<std::string>& model_
                         Catalogue& catalogue);
 
 bool is_list(std::string_view name);
-/// Lists of paths and labels. `on_disk` says that the tree holds the lists alone.
-void read_lists(const Tree& tree, const std::vector<File>& lists, bool on_disk,
-                Catalogue& catalogue);
+/// Lists of paths and labels. One on the disk may name any file, and one in an archive only
+/// members.
+void read_lists(const Tree& tree, const std::vector<File>& lists, Catalogue& catalogue);
 
 bool is_idx_images(std::string_view name);
 bool is_idx_labels(std::string_view name);

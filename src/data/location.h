@@ -22,7 +22,7 @@ struct Location {
   uint64_t size = 0;
   /// Changes when the bytes may have; 0 if the file is missing.
   uint64_t stamp = 0;
-  /// -1 for a file of its own.
+  /// -1 for a file of its own; less for Storage::nowhere.
   int32_t container = -1;
   /// Of bare pixels.
   uint16_t height = 0;

@@ -19,13 +19,16 @@ bool holds_pictures(const Tree& tree) {
 
 /// Archives beside pictures are the download that those were unpacked from.
 void open_archives(Tree& tree, std::string_view named) {
-  for (int depth = 0; depth < max_archive_depth; ++depth) {
-    gather_ilsvrc(tree, depth == 0 ? named : "");
-    if (holds_pictures(tree) || !tree.expand_archives([](const File& file) {
-          return archive_stem(file.name).has_value();
-        })) {
-      return;
+  const auto is_archive = [](const File& file) { return archive_stem(file.name).has_value(); };
+  for (int depth = 0;; ++depth) {
+    if (depth < max_archive_depth) gather_ilsvrc(tree, depth == 0 ? named : "");
+    const auto first = std::ranges::find_if(tree.files(), is_archive);
+    if (first == tree.files().end() || holds_pictures(tree)) return;
+    if (depth == max_archive_depth) {
+      refuse("{} is past the limit of {} archives within each other; unpack the outer one.",
+             tree.path_of(first->name), max_archive_depth);
     }
+    tree.expand_archives(is_archive);
   }
 }
 
@@ -62,7 +65,7 @@ bool are_one_data_set(const std::vector<File>& lists) {
 void read_images(const Tree& tree, const std::vector<std::string>& model_classes,
                  Catalogue& catalogue) {
   const Catalogue blank = catalogue;
-  if (!read_class_folders(tree, model_classes, catalogue)) return;
+  read_class_folders(tree, model_classes, catalogue);
   const std::vector<std::string>& classes = catalogue.dataset.classes;
   const bool lone_known_class =
       classes.size() == 1 && std::ranges::count(model_classes, classes[0]) > 0;
@@ -78,7 +81,7 @@ void read_images(const Tree& tree, const std::vector<std::string>& model_classes
   }
   Catalogue listed = blank;
   try {
-    read_lists(tree, lists, false, listed);
+    read_lists(tree, lists, listed);
     catalogue = std::move(listed);
   } catch (const InputError&) {
     // A text file that is no list may be anything, and says less than that classes are missing.
@@ -119,7 +122,7 @@ void read_named_file(Tree& tree, const std::string& name,
     refuse("{} is not a zip, a tar, a list, IDX images or a CIFAR batch; unpack or convert it.",
            tree.path_of(name));
   }
-  read_lists(tree, {file}, true, catalogue);
+  read_lists(tree, {file}, catalogue);
 }
 
 [[noreturn]] void refuse_unlabelled(const Tree& tree, const Catalogue& catalogue) {
@@ -140,7 +143,7 @@ void read_named_file(Tree& tree, const std::string& name,
 }  // namespace
 
 int Catalogue::label_of(std::string_view name) {
-  const auto [known, added] = labels_.emplace(name, labels_.size());
+  const auto [known, added] = labels_.try_emplace(std::string(name), labels_.size());
   if (added) dataset.classes.push_back(valid_utf8(name));
   if (labels_.size() > max_classes) {
     refuse("{} has over {} classes, which is the limit; check its labels.", dataset.path.string(),
@@ -150,13 +153,13 @@ int Catalogue::label_of(std::string_view name) {
 }
 
 Catalogue read_catalogue(const fs::path& path, const std::vector<std::string>& model_classes,
-                         ThreadPool& pool) {
+                         ThreadPool& pool, const Heed& heed) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   if (!fs::exists(status))
     refuse("Cannot find {} ({}); check the path.", path.string(), error.message());
   const bool folder = fs::is_directory(status);
-  Tree tree(folder ? path : path.parent_path(), pool);
+  Tree tree(folder ? path : path.parent_path(), pool, heed);
   Catalogue catalogue;
   catalogue.dataset.path = path;
   catalogue.dataset.storage = tree.storage();

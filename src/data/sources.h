@@ -10,6 +10,7 @@ namespace rectifier::data {
 
 /// Recognises the layout at `path` and lists its labelled images. Refuses if there are none.
 Catalogue read_catalogue(const std::filesystem::path& path,
-                         const std::vector<std::string>& model_classes, ThreadPool& pool);
+                         const std::vector<std::string>& model_classes, ThreadPool& pool,
+                         const Heed& heed);
 
 }  // namespace rectifier::data

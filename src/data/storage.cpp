@@ -14,14 +14,17 @@
 namespace rectifier::data {
 namespace {
 
+constexpr const char* missing = "does not exist";
+constexpr std::string_view closed = "cannot be opened";
+
 [[noreturn]] void throw_system_error() {
-  if (errno == ENOENT) throw Unreadable("does not exist");
+  if (errno == ENOENT) throw Unreadable(missing);
   const std::string reason = std::generic_category().message(errno);
   // These say nothing about the file, so they must not get it skipped.
   if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == EIO || errno == ESTALE) {
     fail("Cannot read the images ({}); check the disk and the system's limits.", reason);
   }
-  throw Unreadable(fmt::format("cannot be opened ({})", reason));
+  throw Unreadable(fmt::format("{} ({})", closed, reason));
 }
 
 void read_file(const std::string& path, uint64_t count, std::vector<uint8_t>& buffer) {
@@ -47,6 +50,8 @@ uint64_t stamp_of(const struct stat& status) {
 #endif
   return hash_bytes(bytes_of(times), status.st_size);
 }
+
+Bytes tail(Bytes bytes, uint64_t offset) { return slice(bytes, offset, bytes.size() - offset); }
 
 Image from_bare_pixels(const Location& location, Bytes bytes) {
   const Size size{location.height, location.width};
@@ -90,12 +95,14 @@ Container Storage::open(const Location& location) const {
     return {bytes_of(file->bytes()), file};
   }
   const Container& outer = containers_[location.container];
-  if (location.packing == Packing::zipped)
-    return {outer.bytes.subspan(location.offset), outer.owner};
-  return {slice(outer.bytes, location.offset, location.size), outer.owner};
+  const Bytes bytes = location.packing == Packing::zipped
+                          ? tail(outer.bytes, location.offset)
+                          : slice(outer.bytes, location.offset, location.size);
+  return {bytes, outer.owner, outer.expansion};
 }
 
 Bytes Storage::read(const Location& location, uint64_t count, std::vector<uint8_t>& buffer) const {
+  if (location.container == nowhere.container) throw Unreadable(missing);
   count = std::min(count, location.size);
   if (location.container < 0) {
     read_file(path_of(files_[location.offset]), count, buffer);
@@ -104,7 +111,7 @@ Bytes Storage::read(const Location& location, uint64_t count, std::vector<uint8_
   const Bytes container = containers_[location.container].bytes;
   if (location.packing != Packing::zipped) return slice(container, location.offset, count);
   buffer.resize(count);
-  unzip(container.subspan(location.offset), buffer, count == location.size);
+  unzip(tail(container, location.offset), buffer, count == location.size);
   return buffer;
 }
 
@@ -119,6 +126,10 @@ Bytes Storage::read(const Location& location, std::vector<uint8_t>& buffer) cons
     return read(location, large, buffer);
   }
   return read(location, location.size, buffer);
+}
+
+bool is_failure_to_open(std::string_view reason) {
+  return reason == missing || reason.starts_with(closed);
 }
 
 Decoded decode(const Location& location, Bytes bytes, TargetSize target) {

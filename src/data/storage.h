@@ -15,6 +15,8 @@ namespace rectifier::data {
 struct Container {
   Bytes bytes;
   std::shared_ptr<const void> owner;
+  /// How many of the bytes were unpacked from each byte on the disk.
+  double expansion = 1;
 };
 
 /// Turns Locations into bytes and pictures. Its const members may be called from many threads, and
@@ -34,6 +36,8 @@ class Storage {
   /// The same for a file in an open folder, which saves the system a walk down the path.
   static std::optional<Location> look_up(int folder, const char* name);
   Location add_file(std::string name, Location location);
+  /// A file that is not there, and is not looked for.
+  static constexpr Location nowhere{.container = -2};
   int32_t add_container(Container container);
 
   /// A file or member of any size, without a copy; if it is zipped, still packed.
@@ -49,6 +53,9 @@ class Storage {
   std::vector<std::string> files_;
   std::vector<Container> containers_;
 };
+
+/// Whether an Unreadable's message says that a file could not be opened, which may pass.
+bool is_failure_to_open(std::string_view reason);
 
 /// Decodes what Storage::read gave for `location`.
 Decoded decode(const Location& location, Bytes bytes, TargetSize target);

@@ -39,6 +39,23 @@ uint64_t subject_of(const Dataset& dataset, const Framing& framing) {
   return hash_bytes(bytes_of(text));
 }
 
+bool can_open(const Dataset& dataset, size_t item) try {
+  std::vector<uint8_t> buffer;
+  dataset.storage->read(dataset.items[item].location, 1, buffer);
+  return true;
+} catch (const Unreadable&) {
+  return false;
+}
+
+/// Whether a record from the cache points only at what is there.
+bool is_sound(const Record& record, const CacheEntry& entry, size_t reasons) {
+  if (!record.usable()) return record.part < 0 && (!record.was_read() || record.offset < reasons);
+  if (std::min({record.original.height, record.size.height, record.size.width}) < 1) return false;
+  const Bytes part = record.part < 0 ? Bytes() : entry.part(record.part);
+  return part.empty() ||
+         (record.offset <= part.size() && record.size.bytes() <= part.size() - record.offset);
+}
+
 /// Threads take the indices in order, so that archives are read front to back. All stop soon after
 /// one throws.
 void for_each_with_progress(ThreadPool& pool, size_t count, const Progress& progress,
@@ -228,7 +245,16 @@ Store::Store(const Dataset& dataset, const std::vector<bool>& wanted, const Fram
   });
   key_ = {subject_of(dataset, framing) + (has_training ? 0 : 1), hash_bytes(bytes_of(identities))};
   if (cached) entry_ = CacheEntry::find(key_);
-  if (read_index() && !could_cache_more()) return;
+  // A folder that was away for a while comes back with the same stamps.
+  const auto is_back = [&](const Record& record) {
+    const size_t item = &record - records_.data();
+    return record.was_read() && !record.usable() && is_failure_to_open(reason(item)) &&
+           can_open(dataset, item);
+  };
+  if (read_index() && std::ranges::equal(records_, identities, {}, &Record::identity) &&
+      std::ranges::none_of(records_, is_back) && !could_cache_more()) {
+    return;
+  }
 
   entry_.reset();
   records_.assign(identities.size(), {});
@@ -255,21 +281,27 @@ std::vector<uint8_t> Store::index() const {
   return bytes;
 }
 
-bool Store::read_index() {
+bool Store::read_index() try {
   const Bytes index = entry_ ? entry_->part(0) : Bytes();
   constexpr size_t header = 24;
   if (index.size() < header || number_at(index, 0, 8) != hash_bytes(index.subspan(8))) return false;
   const Bytes records = slice(index, header, number_at(index, 8, 8));
   const Bytes sums = slice(index, header + records.size(), number_at(index, 16, 8));
   records_.resize(records.size() / sizeof(Record));
-  std::memcpy(records_.data(), records.data(), records.size());
+  std::memcpy(records_.data(), records.data(), bytes_of(records_).size());
   sums_ = PixelSums(framing_, sums);
   for (auto rest = as_text(index).substr(header + records.size() + sums.size()); !rest.empty();) {
     reasons_.emplace_back(rest.substr(0, rest.find('\0')));
-    rest.remove_prefix(reasons_.back().size() + 1);
+    rest.remove_prefix(std::min(reasons_.back().size() + 1, rest.size()));
   }
+  const auto sound = [&](const Record& record) {
+    return is_sound(record, *entry_, reasons_.size());
+  };
+  if (!std::ranges::all_of(records_, sound)) return false;
   count_cached();
   return true;
+} catch (const Unreadable&) {
+  return false;
 }
 
 void Store::count_cached() {

@@ -52,7 +52,7 @@ bool is_folder(DIR* folder, const dirent& entry) {
 }
 
 /// std::filesystem's iterator builds a whole path for each entry, which is slow.
-Listing list_folder(const Folder& folder, const Storage& storage, ThreadPool& pool) {
+Listing list_folder(const Folder& folder, const Tree& tree, const Heed& heed) {
   const auto close = [](DIR* open) { closedir(open); };
   const std::unique_ptr<DIR, decltype(close)> handle(opendir(folder.real.c_str()));
   const auto next = [&] {
@@ -61,6 +61,7 @@ Listing list_folder(const Folder& folder, const Storage& storage, ThreadPool& po
   };
   Listing listing;
   while (const dirent* entry = handle ? next() : nullptr) {
+    heed();
     const bool subfolder = is_folder(handle.get(), *entry);
     if (is_clutter(entry->d_name, subfolder)) continue;
     if (subfolder) {
@@ -71,10 +72,10 @@ Listing list_folder(const Folder& folder, const Storage& storage, ThreadPool& po
   }
   if (errno != 0) {
     const std::string reason = std::generic_category().message(errno);
-    refuse("Cannot list {} ({}); check its permissions.", storage.path_of(folder.name), reason);
+    refuse("Cannot list {} ({}); check its permissions.", tree.path_of(folder.name), reason);
   }
   std::ranges::sort(listing.files, {}, &File::name);
-  for_each_in_runs(pool, listing.files.size(), [&](size_t i) {
+  tree.for_each_in_runs(listing.files.size(), [&](size_t i) {
     auto& [name, location] = listing.files[i];
     location =
         Storage::look_up(dirfd(handle.get()), &name[folder.name.size()]).value_or(Location{});
@@ -99,19 +100,24 @@ void require_few_enough(size_t count, const Storage& storage) {
 
 }  // namespace
 
-void for_each_in_runs(ThreadPool& pool, size_t count, FunctionRef<void(size_t)> body) {
+void Tree::for_each_in_runs(size_t count, FunctionRef<void(size_t)> body) const {
   constexpr size_t run = 256;
-  pool.parallel_for(static_cast<int64_t>(divide_up(count, run)), [&](int64_t index, int) {
+  pool_.parallel_for(static_cast<int64_t>(divide_up(count, run)), [&](int64_t index, int) {
+    heed_();
     for (size_t i = index * run; i < std::min(count, (index + 1) * run); ++i) body(i);
   });
 }
 
-Tree::Tree(const fs::path& base, ThreadPool& pool)
-    : pool_(pool), storage_(std::make_shared<Storage>(base)) {}
+Tree::Tree(const fs::path& base, ThreadPool& pool, const Heed& heed)
+    : pool_(pool), heed_(heed), storage_(std::make_shared<Storage>(base)) {}
 
 const File* Tree::find(std::string_view name) const {
   const auto found = std::ranges::lower_bound(files_, name, {}, &File::name);
   return found != files_.end() && found->name == name ? &*found : nullptr;
+}
+
+bool Tree::covers(std::string_view name) const {
+  return base_listed_ && !name.starts_with('/') && !name.starts_with("../") && !has_clutter(name);
 }
 
 void Tree::add_file(const std::string& name) {
@@ -122,15 +128,14 @@ void Tree::add_file(const std::string& name) {
 }
 
 void Tree::add_folder(const std::string& folder) {
+  base_listed_ = base_listed_ || folder.empty();
   size_t folders_seen = 0;
   std::error_code ignored;
   std::vector<Folder> level{{folder, fs::weakly_canonical(path_of(folder + "."), ignored)}};
   while (!level.empty()) {
     std::ranges::sort(level, {}, &Folder::name);
     std::vector<Listing> listings(level.size());
-    const auto list = [&](int64_t i, int) {
-      listings[i] = list_folder(level[i], *storage_, pool_);
-    };
+    const auto list = [&](int64_t i, int) { listings[i] = list_folder(level[i], *this, heed_); };
     // The threads share out many folders, or the files of each of a few.
     if (std::ssize(level) >= 4 * pool_.size()) {
       pool_.parallel_for(std::ssize(level), list);
@@ -153,7 +158,7 @@ void Tree::add_folder(const std::string& folder) {
 }
 
 void Tree::add_neighbours(FunctionRef<bool(std::string_view name)> wanted) {
-  for (const File& file : list_folder({"", path_of(".")}, *storage_, pool_).files) {
+  for (const File& file : list_folder({"", path_of(".")}, *this, heed_).files) {
     if (wanted(file.name) && find(file.name) == nullptr) add_file(file.name);
   }
 }
@@ -174,7 +179,7 @@ bool Tree::expand_archives(FileFilter wanted) {
   if (archives.empty()) return false;
   std::erase_if(files_, wanted);
   const std::vector<Container> contents = open(archives);
-  const auto members = list_archives(*storage_, archives, contents, pool_);
+  const auto members = list_archives(*storage_, archives, contents, pool_, heed_);
   for (size_t i = 0; i < archives.size(); ++i) {
     const int32_t container = storage_->add_container(contents[i]);
     require_few_enough(files_.size() + members[i].size(), *storage_);
@@ -190,12 +195,12 @@ bool Tree::expand_archives(FileFilter wanted) {
 }
 
 std::vector<Container> Tree::open(const std::vector<File>& files) const {
-  return unpack(*storage_, files);
+  return unpack(*storage_, files, heed_);
 }
 
 std::vector<uint8_t> Tree::mark_images() const {
   std::vector<uint8_t> marks(files_.size());
-  for_each_in_runs(pool_, files_.size(), [&](size_t i) {
+  for_each_in_runs(files_.size(), [&](size_t i) {
     std::vector<uint8_t> buffer;
     try {
       marks[i] = static_cast<uint8_t>(

@@ -8,6 +8,7 @@
 #include "base/function_ref.h"
 #include "base/thread_pool.h"
 #include "data/archives.h"
+#include "data/heed.h"
 #include "data/storage.h"
 
 namespace rectifier::data {
@@ -18,15 +19,17 @@ using FileFilter = FunctionRef<bool(const File&)>;
 /// code recognises a layout wherever it lies.
 class Tree {
  public:
-  Tree(const std::filesystem::path& base, ThreadPool& pool);
+  Tree(const std::filesystem::path& base, ThreadPool& pool, const Heed& heed);
 
   const std::vector<File>& files() const { return files_; }
   const std::vector<std::string>& empty_folders() const { return empty_folders_; }
   const std::shared_ptr<Storage>& storage() const { return storage_; }
-  ThreadPool& pool() const { return pool_; }
   std::string path_of(std::string_view name) const { return storage_->path_of(name); }
   /// Null if there is no such file.
   const File* find(std::string_view name) const;
+
+  /// Whether find() knows if there is such a file: the base was listed, and the name lies in it.
+  bool covers(std::string_view name) const;
 
   /// Adds the file at `name` under the base, if it exists.
   void add_file(const std::string& name);
@@ -47,16 +50,18 @@ class Tree {
   /// For each file, whether it is meant as an image: by its extension, or else by its first bytes.
   std::vector<uint8_t> mark_images() const;
 
+  /// Runs `body` on every index below `count`, in runs that are worth handing to a thread.
+  void for_each_in_runs(size_t count, FunctionRef<void(size_t)> body) const;
+
  private:
   void sort();
 
   ThreadPool& pool_;
+  const Heed& heed_;
   std::shared_ptr<Storage> storage_;
   std::vector<File> files_;
   std::vector<std::string> empty_folders_;
+  bool base_listed_ = false;
 };
-
-/// Runs `body` on every index below `count`, in runs that are worth handing to a thread.
-void for_each_in_runs(ThreadPool& pool, size_t count, FunctionRef<void(size_t)> body);
 
 }  // namespace rectifier::data

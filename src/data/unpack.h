@@ -11,12 +11,13 @@ namespace rectifier::data {
 
 /// The contents of `files`. A compressed stream cannot be read out of order, so it is decompressed
 /// once into the cache; anything else is read where it lies.
-std::vector<Container> unpack(const Storage& storage, const std::vector<File>& files);
+std::vector<Container> unpack(const Storage& storage, const std::vector<File>& files,
+                              const Heed& heed);
 
 /// The members of each of `archives`, given its unpacked contents.
 std::vector<std::vector<File>> list_archives(const Storage& storage,
                                              const std::vector<File>& archives,
                                              const std::vector<Container>& contents,
-                                             ThreadPool& pool);
+                                             ThreadPool& pool, const Heed& heed);
 
 }  // namespace rectifier::data

@@ -196,7 +196,11 @@ Entry IndexFile::entry(int64_t row) const {
   const uint64_t start = row == 0 ? 0 : records[row - 1].name_end;
   const auto [end, stamp, content] = records[row];
   if (start > end || end > names.size()) refuse_damaged("its list of images has changed");
-  return {names.substr(start, end - start), stamp, content};
+  const std::string_view name = names.substr(start, end - start);
+  if (name.starts_with('/') || name.starts_with("../") || name.find("/../") != std::string::npos) {
+    refuse_damaged("it names an image outside its folder");
+  }
+  return {name, stamp, content};
 }
 
 std::optional<fs::path> IndexFile::locate_folder() const {

@@ -108,6 +108,19 @@ Names listing(const Dataset& dataset) {
 
 Image shown(const Sample& sample, Size input) { return resample(sample, input); }
 
+Names transcript(Loader loader, Size input) {
+  Names lines;
+  while (const Batch* batch = loader.next()) {
+    for (const Sample& sample : batch->samples) {
+      const std::vector<uint8_t> pixels = shown(sample, input).pixels;
+      lines.push_back(fmt::format("{} {} {} {} {} {} ", sample.label, sample.draw, sample.flip,
+                                  sample.colour[0], sample.mean_left, sample.mean_top) +
+                      std::string(pixels.begin(), pixels.end()));
+    }
+  }
+  return lines;
+}
+
 Workspace::Workspace() {
   fs::create_directory(root);
   setenv("RECTIFIER_CACHE", cache.c_str(), 1);

@@ -18,6 +18,8 @@ using test::refusal;
 using testing::AllOf;
 using testing::Contains;
 using testing::ElementsAre;
+using testing::EndsWith;
+using testing::Field;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
@@ -41,6 +43,8 @@ double mean_difference(const Image& a, const Image& b);
 Names listing(const Dataset& dataset);
 /// What the network would be shown of a sample, before colour, mean and flip.
 Image shown(const Sample& sample, Size input);
+/// All that a back end would make of each sample, as text.
+Names transcript(Loader loader, Size input);
 
 /// A folder for data and an empty cache.
 class Workspace : public testing::Test {

@@ -71,6 +71,15 @@ TEST_F(StoredIndex, IsRefusedIfAnyByteButPaddingChanges) {
   }
 }
 
+TEST_F(StoredIndex, NamesNoImageOutsideItsFolder) {
+  const IndexFile good(path);
+  for (const char* name : {"/etc/a.png", "../a.png", "b/../../a.png"}) {
+    const std::array<Entry, 2> entries{{{"a.png"}, {name}}};
+    write_index(path, {good.folder(), good.model(), entries, good.collection(), good.shortlist()});
+    EXPECT_THAT(test::refusal([&] { IndexFile(path).entry(1); }), HasSubstr("outside its folder"));
+  }
+}
+
 TEST_F(StoredIndex, NamesForeignAndNewerFiles) {
   EXPECT_THAT(refusal_of(""), HasSubstr("is not an index"));
   EXPECT_THAT(refusal_of("P6\n1 1\n255\nabc"), HasSubstr("is not an index"));
