@@ -22,5 +22,5 @@ target_link_libraries(onnx_tables PUBLIC protobuf::libupb)
 # libcurl is not linked: http.cpp loads it for the first download.
 rectifier_library(exchange
   PUBLIC rectifier_model
-  PRIVATE onnx_tables OpenSSL::Crypto nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  PRIVATE rectifier_data onnx_tables OpenSSL::Crypto nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_include_directories(rectifier_exchange SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})

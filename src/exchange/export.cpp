@@ -48,20 +48,10 @@ class Exporter {
   Result operator()(const model::Input& /*layer*/) {
     const model::Normalisation& normalisation = model_.preprocessing.normalisation;
     const Shape part = normalisation.mean.size() > 3 ? node_->shape : Shape{1, 1, 3};
-    const int top =
-        mean_margin(normalisation.mean_height, part.height, model_.preprocessing.filter);
-    const int left = mean_margin(normalisation.mean_width, part.width, model_.preprocessing.filter);
-    std::vector<float> mean;
+    std::vector<float> mean =
+        central_mean(normalisation, node_->shape, model_.preprocessing.filter);
     std::vector<float> scale;
-    for (int channel = 0; channel < 3; ++channel) {
-      for (int64_t row = top; row < top + part.height; ++row) {
-        for (int column = left; column < left + part.width; ++column) {
-          mean.push_back(
-              normalisation.mean[(row * normalisation.mean_width + column) * 3 + channel] / 255);
-        }
-      }
-      scale.push_back(normalisation.scale[channel] * 255);
-    }
+    for (const float factor : normalisation.scale) scale.push_back(factor * 255);
     const std::string centred = helper(
         "Sub", {input_name, constant(Tensor::of({3, part.height, part.width}, std::move(mean)))});
     return {helper("Mul", {centred, constant(Tensor::of({3, 1, 1}, std::move(scale)))})};

@@ -1,12 +1,15 @@
 #include "exchange/metadata.h"
 
+#include <openssl/evp.h>
+
 #include <algorithm>
-#include <ranges>
+#include <cmath>
 #include <set>
 #include <stdexcept>
 
 #include "base/error.h"
-#include "base/files.h"
+#include "exchange/onnx_forms.h"
+#include "exchange/text_files.h"
 #include "model/json.h"
 #include "model/preprocessing_names.h"
 
@@ -16,53 +19,13 @@ namespace {
 namespace fs = std::filesystem;
 using model::Json;
 
-constexpr size_t largest_text = 64 << 20;
 constexpr int largest_uncropped = 64;
 
 constexpr const char* version_key = "rectifier.onnx_version";
 constexpr const char* classes_key = "rectifier.classes";
 constexpr const char* preprocessing_key = "rectifier.preprocessing";
+constexpr const char* mean_key = "rectifier.mean_image";
 constexpr const char* onnx_version = "1";
-
-std::string read_text(const fs::path& path) {
-  const MappedFile file(path);
-  std::string_view text = file.text();
-  if (text.size() > largest_text) {
-    refuse("{} is larger than {} MB, the limit; check the path.", path.string(),
-           largest_text >> 20);
-  }
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  return std::string(text);
-}
-
-/// A list, or an object keyed by index. Keras's entries are lists that end with the name.
-std::vector<std::string> names_in(const Json& stored) {
-  std::vector<std::string> names;
-  for (size_t index = 0; index < stored.size(); ++index) {
-    const Json& entry = stored.is_array() ? stored[index] : stored.at(std::to_string(index));
-    const Json& name = entry.is_array() ? entry.at(entry.size() - 1) : entry;
-    names.push_back(name.is_number() ? name.dump() : name.get<std::string>());
-  }
-  return names;
-}
-
-std::vector<std::string> lines_of(std::string_view text, const fs::path& path) {
-  constexpr const char* blanks = " \t\r\n";
-  text = text.substr(0, text.find_last_not_of(blanks) + 1);
-  std::vector<std::string> lines;
-  for (const auto letters : text | std::views::split('\n')) {
-    std::string line(letters.begin(), letters.end());
-    line.erase(line.find_last_not_of(blanks) + 1).erase(0, line.find_first_not_of(blanks));
-    if (line.empty()) {
-      refuse("{}, line {}, is empty; give one class a line.", path.string(), lines.size() + 1);
-    }
-    if (std::ssize(lines) == model::limits::channels) {
-      refuse("{} names more than {} classes, the limit.", path.string(), lines.size());
-    }
-    lines.push_back(std::move(line));
-  }
-  return lines;
-}
 
 /// timm has variants whose tensors have the same names and shapes, such as resnetblur50.
 bool is_known_architecture(std::string name) {
@@ -94,6 +57,35 @@ void read_timm_preprocessing(const Json& stored, const std::string& source, Timm
       normalisation_of(stored.at("mean").get<Colour>(), deviation), model::parse_filter(filter)};
 }
 
+/// A side of something that the input is cropped from.
+int side_in(const Json& stored, int input) {
+  const auto side = stored.get<double>();
+  if (side < input || side > 2 * model::limits::side) throw std::out_of_range("side");
+  return static_cast<int>(side);
+}
+
+[[noreturn]] void refuse_metadata(const std::string& path) {
+  refuse("The metadata of {} do not fit its graph; export it again.", path);
+}
+
+std::string to_base64(const std::vector<float>& numbers) {
+  const size_t bytes = numbers.size() * sizeof(float);
+  std::vector<unsigned char> text(divide_up<size_t>(bytes, 3) * 4 + 1);
+  EVP_EncodeBlock(text.data(), reinterpret_cast<const unsigned char*>(numbers.data()),
+                  static_cast<int>(bytes));
+  return {text.begin(), text.end() - 1};
+}
+
+/// Whole pixels leave no padding. Empty if the text is not Base64.
+std::vector<float> from_base64(const std::string& text) {
+  std::vector<float> numbers(text.size() / 4 + 1);
+  const int bytes = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(numbers.data()),
+                                    reinterpret_cast<const unsigned char*>(text.data()),
+                                    static_cast<int>(text.size()));
+  numbers.resize(std::max(bytes, 0) / sizeof(float));
+  return numbers;
+}
+
 }  // namespace
 
 model::Normalisation normalisation_of(const Colour& mean, const Colour& deviation) {
@@ -112,41 +104,9 @@ model::Preprocessing torchvision_preprocessing(Shape input) {
           normalisation_of({0.485, 0.456, 0.406}, {0.229, 0.224, 0.225})};
 }
 
-std::vector<std::string> numbered_classes(int count) {
-  std::vector<std::string> classes;
-  for (int index = 0; index < count; ++index) classes.push_back(std::to_string(index));
-  return classes;
-}
-
-std::vector<std::string> distinct(std::vector<std::string> classes) {
-  std::set<std::string> seen;
-  for (size_t index = 0; index < classes.size(); ++index) {
-    while (!seen.insert(classes[index]).second) classes[index] += fmt::format(" ({})", index);
-  }
-  return classes;
-}
-
-std::vector<std::string> read_classes(const fs::path& path) {
-  const std::string text = read_text(path);
-  if (text.find('\0') != std::string::npos || Json::parse(model::dump_json(text)) != text) {
-    refuse("{} is not UTF-8 text; save it as that.", path.string());
-  }
-  if (path.extension() != ".json" && !text.starts_with('{') && !Json::accept(text)) {
-    return distinct(lines_of(text, path));
-  }
-  try {
-    return distinct(names_in(Json::parse(text)));
-  } catch (const Json::exception&) {
-    refuse(
-        "{} is neither a JSON list of names nor an object with the keys 0, 1...; give one class a "
-        "line.",
-        path.string());
-  }
-}
-
 TimmConfig read_timm_config(const fs::path& path, const std::string& source) {
   try {
-    const Json stored = Json::parse(read_text(path));
+    const Json stored = model::parse_json(read_text(path), path.native());
     if (!stored.contains("architecture")) {
       refuse(
           "{} is not in timm's format; choose a model such as hf:timm/resnet50.a1_in1k, or export "
@@ -165,7 +125,7 @@ TimmConfig read_timm_config(const fs::path& path, const std::string& source) {
     read_timm_preprocessing(
         stored.contains("pretrained_cfg") ? stored.at("pretrained_cfg") : stored, source, config);
     for (const char* key : {"labels", "label_names"}) {
-      if (stored.contains(key)) config.classes = distinct(names_in(stored.at(key)));
+      if (stored.contains(key)) config.classes = classes_in_json(stored.at(key));
     }
     return config;
   } catch (const Json::exception&) {
@@ -176,13 +136,21 @@ TimmConfig read_timm_config(const fs::path& path, const std::string& source) {
 model::Metadata onnx_metadata(const model::Model& model) {
   const model::Preprocessing& preprocessing = model.preprocessing;
   const Shape input = model.graph.input_shape();
-  return {{version_key, onnx_version},
-          {classes_key, model::dump_json(model.classes)},
-          {preprocessing_key,
-           model::dump_json({{"frame", {preprocessing.frame_height, preprocessing.frame_width}},
-                             {"fit", model::name_of(preprocessing.fit)},
-                             {"filter", model::name_of(preprocessing.filter)},
-                             {"crop", {input.height, input.width}}})}};
+  model::Metadata metadata{
+      {version_key, onnx_version},
+      {classes_key, model::dump_json(model.classes)},
+      {preprocessing_key,
+       model::dump_json({{"frame", {preprocessing.frame_height, preprocessing.frame_width}},
+                         {"fit", model::name_of(preprocessing.fit)},
+                         {"filter", model::name_of(preprocessing.filter)},
+                         {"crop", {input.height, input.width}}})}};
+  const model::Normalisation& normalisation = preprocessing.normalisation;
+  if (normalisation.mean.size() > 3) {
+    metadata[mean_key] =
+        model::dump_json({{"size", {normalisation.mean_height, normalisation.mean_width}},
+                          {"values", to_base64(normalisation.mean)}});
+  }
+  return metadata;
 }
 
 bool is_own_onnx(const model::Metadata& metadata) { return metadata.contains(version_key); }
@@ -193,20 +161,44 @@ void read_onnx_metadata(const model::Metadata& metadata, const std::string& path
     refuse("A later release exported {}; update Rectifier.", path);
   }
   try {
-    model.classes = Json::parse(metadata.at(classes_key)).get<std::vector<std::string>>();
-    const Json stored = Json::parse(metadata.at(preprocessing_key));
-    const auto side = [&](size_t axis, int input) {
-      const auto frame = stored.at("frame").at(axis).get<double>();
-      if (frame < input || frame > 2 * model::limits::side) throw std::out_of_range("frame");
-      return static_cast<int>(frame);
-    };
-    model.preprocessing.frame_height = side(0, model.graph.input_shape().height);
-    model.preprocessing.frame_width = side(1, model.graph.input_shape().width);
+    model.classes =
+        model::parse_json(metadata.at(classes_key), path).get<std::vector<std::string>>();
+    const Json stored = model::parse_json(metadata.at(preprocessing_key), path);
+    const Json& frame = stored.at("frame");
+    model.preprocessing.frame_height = side_in(frame.at(0), model.graph.input_shape().height);
+    model.preprocessing.frame_width = side_in(frame.at(1), model.graph.input_shape().width);
     model.preprocessing.fit = model::parse_fit(stored.at("fit").get<std::string>());
     model.preprocessing.filter = model::parse_filter(stored.at("filter").get<std::string>());
     if (std::ssize(model.classes) != model.graph.classes()) throw std::out_of_range("classes");
   } catch (const std::exception&) {
-    refuse("The metadata of {} do not fit its graph; export it again.", path);
+    refuse_metadata(path);
+  }
+}
+
+void restore_mean_image(const model::Metadata& metadata, const std::string& path,
+                        model::Model& model) {
+  if (!metadata.contains(mean_key)) return;
+  model::Normalisation& normalisation = model.preprocessing.normalisation;
+  model::Normalisation whole{.scale = normalisation.scale};
+  try {
+    const Json stored = model::parse_json(metadata.at(mean_key), path);
+    whole.mean_height = side_in(stored.at("size").at(0), model.graph.input_shape().height);
+    whole.mean_width = side_in(stored.at("size").at(1), model.graph.input_shape().width);
+    whole.mean = from_base64(stored.at("values"));
+  } catch (const std::exception&) {
+    refuse_metadata(path);
+  }
+  if (std::ssize(whole.mean) != int64_t{3} * whole.mean_height * whole.mean_width ||
+      !std::ranges::all_of(whole.mean, [](float value) { return std::isfinite(value); })) {
+    refuse_metadata(path);
+  }
+  // If a tool has changed the graph, the graph counts.
+  const auto centre = [&](const model::Normalisation& of) {
+    return central_mean(of, model.graph.input_shape(), model.preprocessing.filter);
+  };
+  const auto close = [](float one, float other) { return std::abs(one - other) < 1e-5F; };
+  if (std::ranges::equal(centre(whole), centre(normalisation), close)) {
+    normalisation = std::move(whole);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "exchange/class_names.h"
 #include "model/model_file.h"
 #include "model/network.h"
 
@@ -19,15 +20,6 @@ model::Normalisation normalisation_of(const Colour& mean, const Colour& deviatio
 /// ImageNet's mean and deviation, and a crop of 224 in 256. Inputs of up to 64 pixels are not
 /// cropped.
 model::Preprocessing torchvision_preprocessing(Shape input);
-
-/// "0", "1", ...
-std::vector<std::string> numbered_classes(int count);
-
-/// Names must differ, and ImageNet has two cranes: a repeated name gets its index, "crane (517)".
-std::vector<std::string> distinct(std::vector<std::string> classes);
-
-/// A name a line, or a JSON list, or a JSON object whose keys are the indices.
-std::vector<std::string> read_classes(const std::filesystem::path& path);
 
 /// What timm's config.json says.
 struct TimmConfig {
@@ -45,6 +37,9 @@ model::Metadata onnx_metadata(const model::Model& model);
 bool is_own_onnx(const model::Metadata& metadata);
 /// Sets the classes, the frame, the fit and the filter.
 void read_onnx_metadata(const model::Metadata& metadata, const std::string& path,
+                        model::Model& model);
+/// The graph has a mean image's centre, which the model has by now. This adds the rest.
+void restore_mean_image(const model::Metadata& metadata, const std::string& path,
                         model::Model& model);
 
 }  // namespace rectifier::exchange

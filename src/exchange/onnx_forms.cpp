@@ -53,4 +53,21 @@ int mean_margin(int mean_side, int input_side, model::Filter filter) {
   return filter == model::Filter::bicubic ? static_cast<int>(std::lrint(slack / 2.0)) : slack / 2;
 }
 
+std::vector<float> central_mean(const model::Normalisation& normalisation, Shape input,
+                                model::Filter filter) {
+  const Shape part = normalisation.mean.size() > 3 ? input : Shape{1, 1, 3};
+  const int top = mean_margin(normalisation.mean_height, part.height, filter);
+  const int left = mean_margin(normalisation.mean_width, part.width, filter);
+  std::vector<float> mean;
+  for (int channel = 0; channel < 3; ++channel) {
+    for (int64_t row = top; row < top + part.height; ++row) {
+      for (int column = left; column < left + part.width; ++column) {
+        mean.push_back(normalisation.mean[(row * normalisation.mean_width + column) * 3 + channel] /
+                       255);
+      }
+    }
+  }
+  return mean;
+}
+
 }  // namespace rectifier::exchange

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/shape.h"
 #include "exchange/numbers.h"
 #include "model/preprocessing.h"
 
@@ -29,5 +30,10 @@ std::vector<float> transposed(std::span<const float> numbers, int64_t rows, int6
 
 /// Where the input starts along one side of a mean image.
 int mean_margin(int mean_side, int input_side, model::Filter filter);
+
+/// The mean of pixels from 0 to 1: 3 x height x width under the central crop, or one for each
+/// channel.
+std::vector<float> central_mean(const model::Normalisation& normalisation, Shape input,
+                                model::Filter filter);
 
 }  // namespace rectifier::exchange

@@ -198,6 +198,7 @@ model::Model import_onnx(const std::string& path, const Hints& hints, Observer& 
   model.preprocessing = torchvision_preprocessing(input);
   if (own) read_onnx_metadata(file.metadata, path, model);
   explained(path, [&] { normalise(pixels, translation.input, model); });
+  if (own) restore_mean_image(file.metadata, path, model);
   if (own || hints.pixels) return model;
   observer.notice(fmt::format(
       "{} does not say what it takes, so it gets {}, {} x {} from the centre of {} x {}.", path,

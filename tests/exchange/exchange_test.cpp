@@ -128,5 +128,21 @@ TEST_F(Exchange, ClassesAreReadAsTheyArePublished) {
   EXPECT_THAT(refusal([&] { classes_in("{0: 'a',\n 1: 'b'}"); }), HasSubstr("one class a line"));
 }
 
+TEST_F(Exchange, ClassesAreReadAsSpreadsheetsSaveThem) {
+  const auto in_table = [&](const char* text) {
+    std::ofstream(folder / "names.CSV") << text;
+    return read_classes(folder / "names.CSV");
+  };
+  for (const char* text :
+       {"tench, Tinca;\n=1;\ntabby cat;\n", "\"tench, Tinca\"\r\n'=1\r\ntabby cat\r\n",
+        "\"tench, Tinca\",,\r\r=1,,\rtabby cat,,\r", "1\ttench, Tinca\n2\t=1\n3\ttabby cat\n",
+        "sep=;\nid;Class name;notes\n0;tench, Tinca;a fish\n1;=1;\n2;tabby cat;\n"}) {
+    EXPECT_THAT(in_table(text), ElementsAre("tench, Tinca", "=1", "tabby cat")) << text;
+  }
+  EXPECT_THAT(refusal([&] { in_table("a,x\nb,y\n"); }), HasSubstr("several columns"));
+  EXPECT_THAT(refusal([&] { in_table("id,name\n0,a\n10,b\n"); }), HasSubstr("out of order"));
+  EXPECT_THAT(classes_in("a\rb\r"), ElementsAre("a", "b"));
+}
+
 }  // namespace
 }  // namespace rectifier::exchange

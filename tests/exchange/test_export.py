@@ -72,7 +72,9 @@ def check_export(folder, network, width, size):
     assert stored(back, "classes") == stored(model, "classes")
     for key, value in stored(model, "preprocessing").items():
         assert stored(back, "preprocessing")[key] == pytest.approx(value)
-    for name in tensors.keys() - {"preprocessing.mean"}:
+    mean = "preprocessing.mean"
+    np.testing.assert_allclose(tensors_back[mean], tensors[mean], atol=1e-3)
+    for name in tensors.keys() - {mean}:
         assert np.array_equal(tensors_back[name], tensors[name]), name
     for path in (model, exported, back):
         path.unlink()
