@@ -19,7 +19,7 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 
 # A folder uses only the folders before it.
-set(folders base model backend plan)
+set(folders base model backend cluster plan)
 if(NOT RECTIFIER_SANITIZE)
   list(APPEND folders data evaluate exchange train search report api cli)
 endif()

@@ -17,6 +17,7 @@ struct BenchOptions {
   std::optional<int> steps;         ///< by default, as many as take about five seconds
   bool profile = false;             ///< also time each kernel
   Compute compute;
+  std::optional<std::string> parallel;  ///< as in TrainOptions
 };
 
 /// What the device reached on plain loops, to judge a profile by.
@@ -34,6 +35,9 @@ struct BenchResult {
   double images_per_second = 0;
   double peak_memory_mb = 0;   ///< of the device, in units of 2^20 bytes
   std::optional<Peaks> peaks;  ///< only in a profile
+  int ranks = 1;
+  std::string parallel;        ///< empty for a process that works alone
+  int64_t bytes_per_step = 0;  ///< that all ranks together send
 };
 
 /// Times the step that train() or predict() takes, on random pixels and 1000 classes. Warm-up

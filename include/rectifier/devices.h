@@ -10,7 +10,9 @@ namespace rectifier {
 
 /// Where and how a job computes. A resumed run takes what is left unset from its folder.
 struct Compute {
-  std::optional<std::string> device;     ///< "auto" (the default), "cpu", "cuda" or "cuda:N"
+  /// "auto" (the default), "cpu", "cuda" or "cuda:N". Among ranks, a list such as "cuda:0,1" names
+  /// one for each rank of a machine.
+  std::optional<std::string> device;
   std::optional<std::string> precision;  ///< "mixed" (the default) or "fp32"
   std::optional<int> threads;            ///< by default, every core that the process may use
 };

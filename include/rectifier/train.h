@@ -36,6 +36,9 @@ struct TrainOptions {
   SplitChoice split;
   bool strict = false;  ///< refuse if any file would be skipped
   Compute compute;
+  /// How ranks share the network: "data", "hybrid", "he" or "towers". By default, whichever of the
+  /// first two moves fewer bytes.
+  std::optional<std::string> parallel;
 };
 
 struct ResumeOptions {
@@ -43,6 +46,7 @@ struct ResumeOptions {
   std::optional<std::filesystem::path> data;  ///< where the data are now, if they have moved
   /// The weights equal an unbroken run's, bit for bit, if this changes nothing.
   Compute compute;
+  std::optional<std::string> parallel;  ///< by default the run's, if it has as many ranks as before
 };
 
 struct TrainResult {

@@ -63,6 +63,13 @@ RECTIFIER_PORTABLE inline float averaging_momentum(float momentum, int64_t step)
   return fminf(momentum, static_cast<float>(step) / static_cast<float>(step + 10));
 }
 
+/// What Clip gives for the sum of the gradients' squares.
+RECTIFIER_PORTABLE inline double clip_factor(float limit, double squares) {
+  if (limit == 0) return sqrt(squares);
+  const double share = limit / (sqrt(squares) + 1e-6);
+  return share > 1 ? 1 : share;
+}
+
 /// What an average pool divides by along one side, for the window that starts at `start`.
 RECTIFIER_PORTABLE inline int pooled_count(const model::Pool& pool, int start, int length) {
   const int margin = pool.counts_pad ? pool.pad : 0;

@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "backend/link.h"
 #include "backend/program.h"
+#include "base/function_ref.h"
 #include "base/sample.h"
 
 // All that the planner knows of a device.
@@ -86,6 +88,13 @@ struct Peaks {
   double bytes_per_second = 0;
 };
 
+/// What a device needs to find the other ranks' devices.
+struct Meeting {
+  int rank = 0;
+  int ranks = 1;
+  FunctionRef<void(std::span<std::byte>)> broadcast;  ///< gives every rank the first one's bytes
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -123,6 +132,13 @@ class Backend {
   virtual void synchronize() {}
   /// The most of the device's memory that this process has held.
   virtual size_t peak_bytes() const;
+
+  /// A link for the device's memory, or null if the host's serves. All ranks call it together.
+  virtual std::unique_ptr<Link> connect(const Meeting& /*meeting*/) { return nullptr; }
+  /// Makes each element of `to` the sum of those of `parts`, which lie within it, or else 0. An
+  /// image has `pixels`.
+  virtual void assemble(ElementType type, int64_t pixels, const Patch& to,
+                        std::span<const Patch> parts);
 
   /// Says that samples with keys below `count`, of `bytes` in all, will come again and again.
   virtual void expect_images(int64_t /*count*/, size_t /*bytes*/) {}

@@ -33,7 +33,8 @@ std::unique_ptr<Backend> open_first_gpu(Precision precision, ThreadPool& pool,
   int index = 0;
   for (DeviceInfo& gpu : list_gpus()) {
     try {
-      if (gpu.problem.empty()) return cuda::load_module().module->open(index, precision, pool);
+      if (gpu.problem.empty())
+        return cuda::load_module().module->open(index, precision, pool, cuda::load_nccl);
     } catch (const Error& error) {
       gpu.problem = error.what();
     }
@@ -53,7 +54,7 @@ std::unique_ptr<Backend> open_gpu(const std::string& device, int index, Precisio
            device, gpus.back().device);
   }
   if (!gpus[index].problem.empty()) refuse("{}.", cannot_use(device, gpus[index].problem));
-  return module->open(index, precision, pool);
+  return module->open(index, precision, pool, cuda::load_nccl);
 }
 
 /// N of "cuda:N".

@@ -4,9 +4,11 @@
 #include <cfloat>
 #include <cstdint>
 #include <optional>
+#include <type_traits>
 #include <variant>
 #include <vector>
 
+#include "base/range.h"
 #include "base/shape.h"
 #include "model/layers.h"
 
@@ -83,6 +85,7 @@ struct DropoutMask {
   float scale = 1;
   uint64_t seed = 0;
   uint32_t layer = 0;
+  uint32_t first_group = 0;  ///< the groups of 8 elements that other ranks hold before these
 };
 
 /// Which map a tail's backward pass reads.
@@ -255,7 +258,7 @@ struct Accumulate {
 };
 
 /// factor = min(1, limit / (the L2 norm of all the gradients together + 1e-6)), or NaN if that norm
-/// is.
+/// is. With a limit of 0 it is the norm itself.
 struct Clip {
   float limit = 0;
   std::vector<TensorId> gradients;
@@ -307,9 +310,41 @@ struct CutWindows {
   TensorId output = no_tensor;
 };
 
+/// How a batch of maps lies on the ranks.
+struct Holding {
+  bool whole = false;           ///< each rank has every rank's images, and not only its own
+  std::vector<Range> channels;  ///< by rank: those that it answers for
+  std::vector<Range> stored;    ///< by rank: those in its tensor, which may be more
+
+  bool operator==(const Holding&) const = default;
+};
+
+// The planner runs the next two itself, over a Link. No back end has a kernel for them.
+
+/// Each element that `to` answers for becomes the sum of those that `from` has of it, on any rank,
+/// and the others become 0. Its gradient is the same with `from` and `to` swapped. A rank that
+/// stores no channels has no tensor.
+struct Exchange {
+  int64_t pixels = 1;
+  Holding from;
+  Holding to;
+  bool has_gradient = false;
+  TensorId input = no_tensor;
+  TensorId output = no_tensor;
+};
+
+/// Starts to sum gradients over the ranks, in a step's last micro-batch. They follow each other in
+/// memory.
+struct SumGradients {
+  std::vector<TensorId> gradients;
+};
+
+template <class Op>
+concept Collective = std::is_same_v<Op, Exchange> || std::is_same_v<Op, SumGradients>;
+
 using Operation =
     std::variant<Augment, ProductForward, InputGradient, WeightGradient, TailForward, TailBackward,
                  PyramidForward, PyramidBackward, Softmax, Gather, Accumulate, Update, Moments,
-                 NormForward, NormBackward, Clip, Trim, CutWindows>;
+                 NormForward, NormBackward, Clip, Trim, CutWindows, Exchange, SumGradients>;
 
 }  // namespace rectifier::backend

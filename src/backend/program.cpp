@@ -67,7 +67,9 @@ Access access(const Operation& operation) {
           },
           [](const Clip& op) { return Access{op.gradients, {op.factor}}; },
           [](const Trim& op) { return Access{{op.input, op.extents}, {op.output}}; },
-          [](const CutWindows& op) { return Access{{op.maps, op.places}, {op.output}}; }},
+          [](const CutWindows& op) { return Access{{op.maps, op.places}, {op.output}}; },
+          [](const Exchange& op) { return Access{{op.input}, {op.output}}; },
+          [](const SumGradients& op) { return Access{op.gradients, op.gradients}; }},
       operation);
   std::erase(used.reads, no_tensor);
   std::erase(used.writes, no_tensor);
@@ -133,7 +135,9 @@ std::string describe(const Operation& operation) {
                  [](const NormBackward&) -> string { return "norm backward"; },
                  [](const Clip&) -> string { return "clip"; },
                  [](const Trim&) -> string { return "trim"; },
-                 [](const CutWindows&) -> string { return "cut windows"; }},
+                 [](const CutWindows&) -> string { return "cut windows"; },
+                 [](const Exchange&) -> string { return "exchange"; },
+                 [](const SumGradients&) -> string { return "sum over ranks"; }},
       operation);
 }
 

@@ -16,6 +16,7 @@ struct Tensor {
   bool batched = false;     ///< images follow each other without gaps
   bool persistent = false;  ///< outlives a step; programs share it by name
   bool constant = false;    ///< weights that no step changes, such as a frozen layer's
+  bool whole = false;       ///< holds every rank's images
 };
 
 /// One pass over a batch, as operations in running order. Each tensor that is not persistent is
@@ -25,12 +26,16 @@ struct Program {
   std::vector<Operation> operations;
   int batch = 1;  ///< the most images that it is given at once
   bool training = false;
+  int whole_batch = 0;  ///< the same, of all ranks together
 
   ElementType type(TensorId tensor) const { return tensors[tensor].type; }
   int64_t elements(TensorId tensor, int images) const {
     return tensors[tensor].elements * (tensors[tensor].batched ? images : 1);
   }
-  size_t bytes(TensorId tensor) const { return elements(tensor, batch) * size_of(type(tensor)); }
+  int capacity(TensorId tensor) const { return tensors[tensor].whole ? whole_batch : batch; }
+  size_t bytes(TensorId tensor) const {
+    return elements(tensor, capacity(tensor)) * size_of(type(tensor));
+  }
 };
 
 std::vector<TensorId> reads(const Operation& operation);

@@ -1,1 +1,1 @@
-rectifier_library(base PUBLIC fmt::fmt Threads::Threads)
+rectifier_library(base PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})

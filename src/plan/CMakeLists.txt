@@ -1,1 +1,1 @@
-rectifier_library(plan PUBLIC rectifier_model rectifier_reference)
+rectifier_library(plan PUBLIC rectifier_model rectifier_reference rectifier_cluster)

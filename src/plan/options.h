@@ -2,7 +2,19 @@
 
 #include <cstdint>
 
+namespace rectifier::cluster {
+class Ranks;
+}
+
 namespace rectifier::plan {
+
+/// Where each layer is computed, among several ranks.
+enum class Scheme : uint8_t {
+  data,    ///< all by batch
+  hybrid,  ///< fc layers by channel
+  he,      ///< fc layers on the first rank
+  towers   ///< convolutions and fc layers by channel
+};
 
 /// See backend::Rule.
 enum class Optimiser : uint8_t { momentum, nesterov, adamw };
@@ -29,6 +41,11 @@ struct Options {
   float clip = 0;       ///< the longest L2 norm of all gradients together; 0 for no limit
   float averaging = 0;  ///< the momentum of a moving average of the weights; 0 for none
   int norm_group = 32;  ///< the images that share batch normalisation's statistics
+
+  /// If set, all of these plan and run together. `batch` is then their total, and `micro_batch` is
+  /// each one's.
+  const cluster::Ranks* ranks = nullptr;
+  Scheme scheme = Scheme::data;
 };
 
 }  // namespace rectifier::plan

@@ -56,7 +56,7 @@ class Cpu final : public Backend {
         [&]<class Op>(const Op& op) -> KernelPointer {
           if constexpr (std::is_same_v<Op, Update>) {
             return make_updates(machine_, program, operations);
-          } else if constexpr (requires { op.product; }) {
+          } else if constexpr (Collective<Op> || requires { op.product; }) {
             fail("The CPU has no kernel for {}.", describe(op));
           } else {
             return cpu::make_kernel(machine_, program, op);

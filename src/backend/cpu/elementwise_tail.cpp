@@ -59,13 +59,13 @@ class ElementwiseTail : public Kernel {
   }
 
   void drop(const Batch& batch, int64_t first_pixel, Extent run, float* values) const {
-    const auto& [rate, scale, seed, layer] = *tail_.dropout;
+    const auto& [rate, scale, seed, layer, first_group] = *tail_.dropout;
     for (int64_t pixel = first_pixel; pixel < first_pixel + run.columns; ++pixel) {
       const uint64_t draw = batch.samples[pixel / tail_.input.pixels()].draw;
       auto element = static_cast<uint32_t>(pixel % tail_.input.pixels() * channels_);
       for (const uint32_t end = element + channels_; element < end;) {
         const uint32_t keeps =
-            rate > 0 ? dropout_keeps(seed, layer, draw, element / 8, rate) : 0xFF;
+            rate > 0 ? dropout_keeps(seed, layer, draw, first_group + element / 8, rate) : 0xFF;
         for (const uint32_t stop = std::min(end, element / 8 * 8 + 8); element < stop; ++element) {
           *values++ *= scale * static_cast<float>(keeps >> element % 8 & 1);
         }

@@ -1,6 +1,5 @@
 // The operations on whole parameter tensors.
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -11,6 +10,21 @@ namespace rectifier::backend::cpu {
 namespace {
 
 constexpr int64_t piece_size = 1 << 16;
+
+/// Part of a tensor, for a kernel that takes many tensors at once.
+template <class Subject>
+struct Piece {
+  Subject subject;
+  int64_t begin;
+  int64_t count;
+};
+
+template <class Subject>
+void add_pieces(std::vector<Piece<Subject>>& pieces, Subject subject, int64_t count) {
+  for (int64_t begin = 0; begin < count; begin += piece_size) {
+    pieces.push_back({subject, begin, std::min(piece_size, count - begin)});
+  }
+}
 
 /// Runs `body(frame, batch, begin, end)` over the pieces of a tensor.
 template <class Body>
@@ -45,10 +59,7 @@ class Updates final : public Kernel {
     for (const Operation& operation : operations) {
       const auto* op = std::get_if<Update>(&operation);
       if (op == nullptr) break;
-      const int64_t count = program.tensors[op->weights].elements;
-      for (int64_t begin = 0; begin < count; begin += piece_size) {
-        pieces_.push_back({op, begin, std::min(piece_size, count - begin)});
-      }
+      add_pieces(pieces_, op, program.tensors[op->weights].elements);
       ++operation_count_;
     }
   }
@@ -77,14 +88,8 @@ class Updates final : public Kernel {
   }
 
  private:
-  struct Piece {
-    const Update* op;
-    int64_t begin;
-    int64_t count;
-  };
-
   const Machine& machine_;
-  std::vector<Piece> pieces_;
+  std::vector<Piece<const Update*>> pieces_;
   size_t operation_count_ = 0;
 };
 
@@ -93,10 +98,7 @@ class ClipKernel final : public Kernel {
   ClipKernel(const Machine& machine, const Program& program, const Clip& op)
       : machine_(machine), op_(op) {
     for (const TensorId gradient : op.gradients) {
-      const int64_t count = program.tensors[gradient].elements;
-      for (int64_t begin = 0; begin < count; begin += piece_size) {
-        pieces_.push_back({gradient, begin, std::min(piece_size, count - begin)});
-      }
+      add_pieces(pieces_, gradient, program.tensors[gradient].elements);
     }
     squares_.resize(pieces_.size());
   }
@@ -111,21 +113,14 @@ class ClipKernel final : public Kernel {
       squares_[index] = std::transform_reduce(values, values + count, 0.0, std::plus(),
                                               [](double x) { return x * x; });
     });
-    const double factor =
-        op_.limit / (std::sqrt(std::accumulate(squares_.begin(), squares_.end(), 0.0)) + 1e-6);
-    *frame.at<float>(op_.factor) = factor > 1 ? 1 : static_cast<float>(factor);
+    const double squares = std::accumulate(squares_.begin(), squares_.end(), 0.0);
+    *frame.at<float>(op_.factor) = static_cast<float>(clip_factor(op_.limit, squares));
   }
 
  private:
-  struct Piece {
-    TensorId gradient;
-    int64_t begin;
-    int64_t count;
-  };
-
   const Machine& machine_;
   const Clip& op_;
-  std::vector<Piece> pieces_;
+  std::vector<Piece<TensorId>> pieces_;
   std::vector<double> squares_;
 };
 

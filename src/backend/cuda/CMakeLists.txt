@@ -71,8 +71,9 @@ compile_cuda(-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=s
 compile_cuda(-gencode arch=compute_90a,code=sm_90a SOURCES ${hopper})
 
 add_library(rectifier_cuda MODULE
-  cublas_dense.cpp cuda_backend.cpp cudnn_convolution.cpp feed.cpp peaks.cpp runtime.cpp
-  step_graph.cpp trial.cpp tuner.cpp hopper/convolution.cpp hopper/tensor_maps.cpp ${objects})
+  cublas_dense.cpp cuda_backend.cpp cudnn_convolution.cpp feed.cpp nccl_link.cpp peaks.cpp
+  runtime.cpp step_graph.cpp trial.cpp tuner.cpp hopper/convolution.cpp
+  hopper/tensor_maps.cpp ${objects})
 target_include_directories(rectifier_cuda SYSTEM PRIVATE ${toolkit}/include)
 # After the compiler's own, since this may be the system's folder.
 target_compile_options(rectifier_cuda PRIVATE -idirafter${RECTIFIER_CUDNN_INCLUDE})

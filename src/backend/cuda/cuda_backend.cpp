@@ -4,6 +4,7 @@
 #include "backend/cuda/job_kernel.h"
 #include "backend/cuda/kernels/jobs.h"
 #include "backend/cuda/module.h"
+#include "backend/cuda/nccl_link.h"
 #include "backend/cuda/peaks.h"
 #include "backend/cuda/step_graph.h"
 #include "backend/cuda/tuner.h"
@@ -45,8 +46,9 @@ class GraphKernel final : public JobKernel {
 class CudaBackend final : public Backend {
  public:
   /// The device must be the current one.
-  CudaBackend(int index, Precision precision, ThreadPool& pool)
-      : index_(index),
+  CudaBackend(int index, Precision precision, ThreadPool& pool, LoadNccl load_nccl)
+      : load_nccl_(load_nccl),
+        index_(index),
         precision_(precision),
         gpu_(properties_of(index)),
         queue_{.stream = main_.get(), .launches_early = gpu_.major >= 9},
@@ -112,6 +114,16 @@ class CudaBackend final : public Backend {
   void synchronize() override { check(cudaStreamSynchronize(main_.get()), "finish a step"); }
   size_t peak_bytes() const override { return memory_.peak(); }
 
+  std::unique_ptr<Link> connect(const Meeting& meeting) override {
+    select();
+    return make_nccl_link(load_nccl_(), meeting, main_.get());
+  }
+  void assemble(ElementType type, int64_t pixels, const Patch& to,
+                std::span<const Patch> parts) override {
+    select();
+    cuda::assemble({.stream = main_.get()}, type, pixels, to, parts);
+  }
+
   void expect_images(int64_t count, size_t bytes) override { feed_.expect_images(count, bytes); }
 
   std::string tuning() const override { return tuner_.choices().text(); }
@@ -133,6 +145,7 @@ class CudaBackend final : public Backend {
     synchronize();
   }
 
+  LoadNccl load_nccl_;
   int index_;
   Precision precision_;
   cudaDeviceProp gpu_;
@@ -159,9 +172,10 @@ std::vector<DeviceInfo> list_gpus() {
   return gpus;
 }
 
-std::unique_ptr<Backend> open_gpu(int index, Precision precision, ThreadPool& pool) {
+std::unique_ptr<Backend> open_gpu(int index, Precision precision, ThreadPool& pool,
+                                  LoadNccl load_nccl) {
   check(cudaSetDevice(index), "start");
-  auto backend = std::make_unique<CudaBackend>(index, precision, pool);
+  auto backend = std::make_unique<CudaBackend>(index, precision, pool, load_nccl);
   if (backend->memory_budget() == 0) {
     fail("The GPU has only {} MB of memory free; stop other programs that use it.",
          DeviceMemory::free_bytes() >> 20);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/modules.h"
 
 #ifndef RECTIFIER_CUDA_MAJOR
 #define RECTIFIER_CUDA_MAJOR 13
@@ -112,26 +113,9 @@ Loaded check_driver() {
                                  version / 1000, version % 1000 / 10, cuda_major)};
 }
 
-/// Beside the file that holds this code, or in the `lib` folder next to it. Empty if not there.
-fs::path find_module() {
-  std::error_code error;
-  std::vector<fs::path> files{fs::read_symlink("/proc/self/exe", error)};
-  Dl_info here{};
-  if (dladdr(module_file, &here) != 0 && fs::path(here.dli_fname).is_absolute()) {
-    files.insert(files.begin(), here.dli_fname);
-  }
-  for (const fs::path& file : files) {
-    for (const char* folder : {".", "../lib"}) {
-      fs::path path = file.parent_path() / folder / module_file;
-      if (fs::exists(path, error)) return path;
-    }
-  }
-  return {};
-}
-
 Loaded load() {
   if (Loaded driver = check_driver(); !driver.problem.empty()) return driver;
-  const fs::path path = find_module();
+  const fs::path path = find_module(module_file);
   if (path.empty()) {
     return {.problem = fmt::format(
                 "this build has no {}; install the CUDA toolkit and cuDNN, and run `make` again",
@@ -162,6 +146,14 @@ Loaded load() {
 const Loaded& load_module() {
   static const Loaded loaded = load();
   return loaded;
+}
+
+void* load_nccl() {
+  constexpr const char* name = "libnccl.so.2";
+  if (!preload(name, [](void*) { return true; })) {
+    refuse("{}.", missing(name, fmt::format("nvidia-nccl-cu{}", cuda_major)));
+  }
+  return open_library(name);
 }
 
 }  // namespace rectifier::backend::cuda

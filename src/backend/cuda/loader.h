@@ -17,4 +17,7 @@ struct Loaded {
 /// driver, that is one failed search for a library.
 const Loaded& load_module();
 
+/// The handle of NCCL, which only several GPUs need. Refuses if it is not found.
+void* load_nccl();
+
 }  // namespace rectifier::backend::cuda

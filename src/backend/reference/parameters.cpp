@@ -24,8 +24,7 @@ void run(const Clip& op, const Context& context) {
   for (const TensorId gradient : op.gradients) {
     for (const double value : context.load(gradient)) squares += value * value;
   }
-  const double factor = op.limit / (std::sqrt(squares) + 1e-6);
-  context.store(op.factor, {factor > 1 ? 1 : factor});
+  context.store(op.factor, {clip_factor(op.limit, squares)});
 }
 
 void run(const Update& op, const Context& context) {

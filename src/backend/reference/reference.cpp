@@ -1,6 +1,7 @@
 #include "backend/reference/reference.h"
 
 #include "backend/reference/context.h"
+#include "base/error.h"
 #include "base/memory.h"
 
 namespace rectifier::backend::reference {
@@ -50,7 +51,15 @@ std::unique_ptr<Backend> make_backend(InputForm form) { return std::make_unique<
 
 void execute(const Program& program, const Operation& operation, const Frame& frame,
              const Batch& batch) {
-  std::visit([&](const auto& op) { run(op, {program, frame, batch}); }, operation);
+  std::visit(
+      [&]<class Op>(const Op& op) {
+        if constexpr (Collective<Op>) {
+          fail("The reference has no kernel for {}.", describe(operation));
+        } else {
+          run(op, {program, frame, batch});
+        }
+      },
+      operation);
 }
 
 }  // namespace rectifier::backend::reference

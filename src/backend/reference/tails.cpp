@@ -160,11 +160,11 @@ Numbers pool_backward(const Tail& tail, const Numbers& gradient, const Numbers& 
 }
 
 void drop(const Tail& tail, const Batch& batch, Numbers& values) {
-  const auto& [rate, scale, seed, layer] = *tail.dropout;
+  const auto& [rate, scale, seed, layer, first_group] = *tail.dropout;
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     const uint64_t draw = batch.samples[i / tail.output.elements()].draw;
     const auto element = static_cast<uint32_t>(i % tail.output.elements());
-    const uint32_t keeps = dropout_keeps(seed, layer, draw, element / 8, rate);
+    const uint32_t keeps = dropout_keeps(seed, layer, draw, first_group + element / 8, rate);
     values[i] *= (keeps >> element % 8 & 1) != 0 ? scale : 0;
   }
 }

@@ -35,6 +35,11 @@ class HostBackend : public backend::Backend {
     return std::make_unique<AtOnce>(make_job({program, processors_}, operations));
   }
 
+  void assemble(ElementType type, int64_t pixels, const backend::Patch& to,
+                std::span<const backend::Patch> parts) override {
+    backend::cuda::assemble({}, type, pixels, to, parts);
+  }
+
  private:
   virtual backend::cuda::Job make_job(const backend::cuda::Target& target,
                                       std::span<const backend::Operation> operations) {

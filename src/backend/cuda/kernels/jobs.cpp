@@ -37,8 +37,12 @@ Job portable_job(const Target& target, std::span<const Operation> operations) {
                  [&](const Accumulate&) { return accumulate_job(target, operations); },
                  [&](const NormForward&) { return norm_job(target, operations); },
                  [&](const NormBackward&) { return job_for(target, *gradient); },
-                 [&](const auto& operation) {
-                   return gradient ? job_for(target, *gradient) : job_for(target, operation);
+                 [&]<class Op>(const Op& operation) -> Job {
+                   if constexpr (Collective<Op>) {
+                     fail("The GPU has no kernel for {}.", describe(operation));
+                   } else {
+                     return gradient ? job_for(target, *gradient) : job_for(target, operation);
+                   }
                  }},
       operations.front());
 }

@@ -36,6 +36,9 @@ Job job_for(const Target& target, const ProductForward& operation);
 Job job_for(const Target& target, const InputGradient& operation);
 Job job_for(const Target& target, const WeightGradient& operation);
 
+/// Backend::assemble.
+void assemble(const Queue& queue, ElementType type, int64_t pixels, const Patch& to,
+              std::span<const Patch> parts);
 /// Widens bf16 to f32.
 void widen(const Queue& queue, const void* from, float* to, int64_t count);
 /// Fills bf16 or f32 memory with numbers between -1 and 1 that depend only on `seed`.

@@ -2,7 +2,7 @@
 #include "backend/cuda/kernels/numbers.h"
 #include "base/random.h"
 
-// Kernels that treat each element of a parameter alone.
+// Kernels that treat each element of a tensor alone.
 namespace rectifier::backend::cuda {
 namespace {
 
@@ -53,7 +53,50 @@ struct NoiseOne {
   }
 };
 
+/// The parts travel as a kernel's arguments, which hold about 4 kB.
+template <class T>
+struct AssembleOne {
+  static constexpr int most_parts = 96;
+
+  int64_t pixels;
+  Patch to;
+  bool adds;  ///< to what an earlier launch left
+  int count;
+  Patch parts[most_parts];
+
+  RECTIFIER_INLINE void operator()(int64_t i) const {
+    const int64_t row = i / to.channels.size();
+    const auto image = static_cast<int>(to.images.begin + row / pixels);
+    const auto channel = static_cast<int>(to.channels.begin + i % to.channels.size());
+    const auto in = [&](const Patch& patch) {
+      const int64_t own_row = row + (to.images.begin - patch.images.begin) * pixels;
+      return static_cast<T*>(patch.first) + own_row * patch.stride + channel - patch.channels.begin;
+    };
+    float sum = adds ? load_one(in(to)) : -0.0F;
+    for (int part = 0; part < count; ++part) {
+      if (parts[part].images.contains(image) && parts[part].channels.contains(channel)) {
+        sum += load_one(in(parts[part]));
+      }
+    }
+    store_one(in(to), sum);
+  }
+};
+
 }  // namespace
+
+void assemble(const Queue& queue, ElementType type, int64_t pixels, const Patch& to,
+              std::span<const Patch> parts) {
+  with_element(type, [&]<class T>(T) {
+    AssembleOne<T> work{.pixels = pixels, .to = to};
+    do {
+      work.count = std::min<int>(parts.size(), work.most_parts);
+      std::copy_n(parts.begin(), work.count, work.parts);
+      for_each(queue, to.images.size() * pixels * to.channels.size(), work);
+      parts = parts.subspan(work.count);
+      work.adds = true;
+    } while (!parts.empty());
+  });
+}
 
 Job job_for(const Target& target, const Gather& operation) {
   const int64_t count = target.program.elements(operation.output, 1);

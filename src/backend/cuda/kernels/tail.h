@@ -60,8 +60,9 @@ struct TailSpec {
     if (!drops) return;
     const auto element = static_cast<uint32_t>(offset_of(output, 0, at.row, at.column) + channel);
     const uint64_t draw = at.image < step->images ? samples[at.image].draw : 0;
-    const uint32_t keeps =
-        dropout_keeps(dropout.seed, dropout.layer, draw, element / 8, dropout.rate) >> element % 8;
+    const uint32_t keeps = dropout_keeps(dropout.seed, dropout.layer, draw,
+                                         dropout.first_group + element / 8, dropout.rate) >>
+                           element % 8;
     RECTIFIER_UNROLL
     for (int i = 0; i < N; ++i) values[i] *= (keeps >> i & 1U) != 0 ? dropout.scale : 0;
   }

@@ -128,8 +128,7 @@ struct ClipFactor {
       for (int64_t index = thread; index < count; index += block_threads) sum += squares[index];
       return sum;
     });
-    const double share = limit / (sqrt(total) + 1e-6);
-    block.share(1, [&](int) { *factor = share > 1 ? 1 : static_cast<float>(share); });
+    block.share(1, [&](int) { *factor = static_cast<float>(clip_factor(limit, total)); });
   }
 };
 

@@ -1,0 +1,13 @@
+rectifier_library(cluster PUBLIC rectifier_program)
+
+# MPI sits in a module, so that a single process runs without it.
+find_path(RECTIFIER_MPI_INCLUDE mpi.h PATH_SUFFIXES openmpi)
+find_library(RECTIFIER_MPI mpi)
+if(RECTIFIER_SANITIZE OR NOT (RECTIFIER_MPI_INCLUDE AND RECTIFIER_MPI))
+  return()
+endif()
+add_library(rectifier_mpi MODULE mpi/transport.cpp mpi/watch.cpp)
+target_include_directories(rectifier_mpi SYSTEM PRIVATE ${RECTIFIER_MPI_INCLUDE})
+target_link_libraries(rectifier_mpi PRIVATE rectifier_base ${RECTIFIER_MPI})
+target_link_options(rectifier_mpi PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/mpi/exports.map" "LINKER:--no-undefined")

@@ -1,0 +1,239 @@
+#include "cluster/transport.h"
+
+#include <dlfcn.h>
+#include <mpi.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <condition_variable>
+#include <cstdio>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/error.h"
+#include "cluster/mpi/watch.h"
+
+namespace rectifier::cluster {
+namespace {
+
+using namespace std::chrono_literals;
+using backend::Message;
+
+/// MPI counts in 32 bits.
+constexpr size_t longest_piece = size_t{1} << 28;
+/// A short wait is part of a step and spins. A longer one leaves the core to others.
+constexpr auto longest_spin = 50ms;
+constexpr auto nap = 200us;
+/// How often sums are moved along while the step goes on.
+constexpr auto progress_interval = 1ms;
+/// What a rank gets to end its job after a failure, and the first one to show the message.
+constexpr int grace_ticks = 50;
+
+/// The error with which MPI names `status`.
+Failure failure_of(int status) {
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  return {.message = fmt::format("The link to another rank broke ({}); start again, with --resume "
+                                 "for a run.",
+                                 text.data())};
+}
+
+MPI_Comm own_channel() {
+  MPI_Comm channel = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &channel);
+  MPI_Comm_set_errhandler(channel, MPI_ERRORS_RETURN);
+  return channel;
+}
+
+int ask_world(int (*question)(MPI_Comm, int*)) {
+  int answer = 0;
+  question(MPI_COMM_WORLD, &answer);
+  return answer;
+}
+
+/// No call blocks inside MPI, so that a wait can end when a rank is lost. A second thread keeps the
+/// watch and moves sums along while the first computes.
+class Mpi final : public Transport {
+ public:
+  Mpi() = default;
+  Mpi(const Mpi&) = delete;
+  Mpi& operator=(const Mpi&) = delete;
+
+  ~Mpi() override {
+    {
+      const std::scoped_lock lock(mutex_);
+      ending_ = true;
+    }
+    wake_.notify_one();
+    thread_.join();
+    if (all_leave()) {
+      MPI_Finalize();
+    } else {
+      see_failure_shown();
+    }
+  }
+
+  int index() const override { return index_; }
+  int count() const override { return count_; }
+
+  void check() override {
+    const std::scoped_lock lock(mutex_);
+    raise_failure();
+  }
+
+  void abandon(const Failure& failure) override {
+    const std::scoped_lock lock(mutex_);
+    job_ended_ = true;
+    watch_.report(failure);
+  }
+
+  void exchange(std::span<const Message> sends, std::span<const Message> receives) override {
+    const std::scoped_lock lock(mutex_);
+    raise_failure();
+    std::vector<MPI_Request> requests;
+    const auto post = [&](std::span<const Message> messages, const auto& start) {
+      for (const auto& [peer, data, bytes] : messages) {
+        for (size_t done = 0; done < bytes; done += longest_piece) {
+          note(start(static_cast<char*>(data) + done,
+                     static_cast<int>(std::min(longest_piece, bytes - done)), MPI_BYTE, peer, 0,
+                     work_, &requests.emplace_back(MPI_REQUEST_NULL)));
+        }
+      }
+    };
+    post(receives, MPI_Irecv);
+    post(sends, MPI_Isend);
+    if (!wait(requests, true)) raise_failure();
+  }
+
+  void start_sum(float* values, size_t count) override {
+    const std::scoped_lock lock(mutex_);
+    raise_failure();
+    for (size_t done = 0; done < count; done += longest_piece) {
+      note(MPI_Iallreduce(MPI_IN_PLACE, values + done,
+                          static_cast<int>(std::min(longest_piece, count - done)), MPI_FLOAT,
+                          MPI_SUM, work_, &sums_.emplace_back(MPI_REQUEST_NULL)));
+    }
+    wake_.notify_one();
+  }
+
+  void finish_sums() override {
+    const std::scoped_lock lock(mutex_);
+    if (!wait(sums_, true)) raise_failure();
+  }
+
+ private:
+  void raise_failure() const {
+    if (watch_.failure()) watch_.failure()->raise();
+  }
+
+  void note(int status) {
+    if (status != MPI_SUCCESS) watch_.report(failure_of(status));
+  }
+
+  /// Clears the requests if all are done.
+  void advance(std::vector<MPI_Request>& requests) {
+    int done = 0;
+    const int status =
+        MPI_Testall(static_cast<int>(requests.size()), requests.data(), &done, MPI_STATUSES_IGNORE);
+    note(status);
+    if (done != 0 && status == MPI_SUCCESS) requests.clear();
+  }
+
+  /// False after a failure.
+  bool wait(std::vector<MPI_Request>& requests, bool needs_all) {
+    const auto spin_until = std::chrono::steady_clock::now() + longest_spin;
+    while (!watch_.failure()) {
+      advance(requests);
+      if (requests.empty()) return true;
+      watch_.keep(needs_all);
+      if (std::chrono::steady_clock::now() < spin_until) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(nap);
+      }
+    }
+    return false;
+  }
+
+  void keep_watch() {
+    std::unique_lock lock(mutex_);
+    while (!ending_) {
+      const bool summing = !sums_.empty() && !watch_.failure();
+      if (summing) advance(sums_);
+      // After a failure MPI would write to buffers that the job is freeing.
+      if (!watch_.failure()) watch_.keep(false);
+      // The job may be waiting for a GPU that waits for the lost rank.
+      if (watch_.failure() && !job_ended_ && ++ticks_stuck_ > grace_ticks) {
+        show_failure();
+        _exit(1);
+      }
+      wake_.wait_for(lock, summing ? progress_interval : Watch::tick);
+    }
+  }
+
+  bool all_leave() {
+    if (watch_.failure()) return false;
+    watch_.start_leaving();
+    std::vector<MPI_Request> barrier(1);
+    MPI_Ibarrier(parting_, barrier.data());
+    return wait(barrier, false);
+  }
+
+  /// A launcher kills the other ranks when one ends, so none ends before the message is out.
+  void see_failure_shown() {
+    if (index_ == 0) {
+      if (!job_ended_) show_failure();
+      watch_.announce_shown();
+    }
+    const auto give_up = std::chrono::steady_clock::now() + 2 * grace_ticks * Watch::tick;
+    while (!watch_.shown() && !watch_.first_is_lost() &&
+           std::chrono::steady_clock::now() < give_up) {
+      watch_.keep(false);
+      std::this_thread::sleep_for(progress_interval);
+    }
+    if (!watch_.shown()) show_failure();
+  }
+
+  void show_failure() const {
+    std::fprintf(stderr, "error: %s\n", watch_.failure()->message.c_str());
+  }
+
+  int index_ = ask_world(MPI_Comm_rank);
+  int count_ = ask_world(MPI_Comm_size);
+  MPI_Comm work_ = own_channel();
+  MPI_Comm parting_ = own_channel();
+
+  std::mutex mutex_;  // over every call of MPI, and all below
+  std::condition_variable wake_;
+  Watch watch_{own_channel(), index_, count_};
+  std::vector<MPI_Request> sums_;
+  bool job_ended_ = false;
+  bool ending_ = false;
+  int ticks_stuck_ = 0;
+  std::thread thread_{[this] { keep_watch(); }};
+};
+
+std::unique_ptr<Transport> join() {
+  int started = 0;
+  MPI_Initialized(&started);
+  if (started != 0) return nullptr;
+  int granted = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &granted);
+  if (granted < MPI_THREAD_SERIALIZED) refuse("This MPI allows no threads; use Open MPI 4 or 5.");
+  return std::make_unique<Mpi>();
+}
+
+std::filesystem::path library() {
+  Dl_info found{};
+  dladdr(reinterpret_cast<void*>(MPI_Init_thread), &found);
+  return found.dli_fname;
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] const MpiModule rectifier_mpi_module{join, library};
+
+}  // namespace rectifier::cluster
