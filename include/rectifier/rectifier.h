@@ -13,5 +13,6 @@
 #include "rectifier/network.h"
 #include "rectifier/observer.h"
 #include "rectifier/predict.h"
+#include "rectifier/ranks.h"
 #include "rectifier/search.h"
 #include "rectifier/train.h"

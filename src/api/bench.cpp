@@ -6,9 +6,11 @@
 
 #include "api/job.h"
 #include "api/networks.h"
+#include "api/ranks.h"
 #include "base/random.h"
 #include "model/initialisation.h"
 #include "train/clock.h"
+#include "train/recipe_keys.h"
 #include "train/settle.h"
 
 namespace rectifier {
@@ -78,6 +80,7 @@ class Bench {
   Bench(const model::Graph& graph, const data::View& view, const plan::Options& options,
         api::Session& session, Observer& observer)
       : backend_(*session.backend),
+        ranks_(session.ranks),
         observer_(observer),
         engine_(backend_, graph, noise_normalisation(), options),
         noise_(view, options.batch, session.pool),
@@ -86,9 +89,10 @@ class Bench {
     engine_.load_weights(model::initial_values(graph, 0, session.pool));
   }
 
-  /// The seconds that `steps` steps take, to the end of the device's work.
+  /// The seconds that `steps` steps take, to the end of every rank's work.
   double time(int steps) {
     backend_.synchronize();
+    ranks_.barrier();
     const train::Stopwatch watch;
     for (int i = 0; i < steps; ++i) {
       api::stop_if_requested(observer_);
@@ -99,7 +103,7 @@ class Bench {
       }
     }
     backend_.synchronize();
-    return watch.seconds();
+    return std::ranges::max(ranks_.each(watch.seconds()));
   }
 
   /// Goes on from a first step that took `first` seconds, and gives the time of a warm one.
@@ -116,11 +120,10 @@ class Bench {
 
   /// Each kernel's median over several rounds.
   plan::PlanSummary profile() {
-    const int images = engine_.summary().micro_batch;
     std::vector<plan::PlanSummary> rounds;
     for (int i = 0; i < profile_rounds; ++i) {
       api::stop_if_requested(observer_);
-      rounds.push_back(engine_.profile(noise_.next().first(images), rate));
+      rounds.push_back(engine_.profile(noise_.next(), rate));
     }
     plan::PlanSummary median = rounds.front();
     for (size_t step = 0; step < median.steps.size(); ++step) {
@@ -136,6 +139,7 @@ class Bench {
 
  private:
   backend::Backend& backend_;
+  const cluster::Ranks& ranks_;
   Observer& observer_;
   plan::Engine engine_;
   Noise noise_;
@@ -143,15 +147,19 @@ class Bench {
   int64_t steps_ = 0;
 };
 
-}  // namespace
-
-BenchResult bench(const BenchOptions& options, Observer& observer) {
+BenchResult measure(const BenchOptions& options, const cluster::Ranks& ranks, Observer& observer) {
   const train::Stopwatch since_call;
   const train::Recipe recipe = api::default_recipe(options.network, options.changes);
-  const plan::Options step = api::step_options(recipe, options.mode, options.batch);
+  plan::Options step = api::step_options(recipe, options.mode, options.batch);
+  api::check_scheme(options.parallel, ranks);
   const int asked_steps = api::count_option(options.steps, "--steps", most_steps, 0);
   const model::Network network = train::build_network(recipe, classes);
-  api::Session session(options.compute, observer);
+  api::Session session(options.compute, observer, ranks);
+  step = api::spread(step, network.graph, session, options.parallel.value_or(""));
+  ranks.require_same(
+      "settings",
+      fmt::format("{}batch {}\n{} steps\n{}\nprofile {}\ntraining {}", to_toml(recipe), step.batch,
+                  asked_steps, api::scheme_name(step), options.profile, step.training));
   Bench bench(network.graph, train::view_for(recipe, network), step, session, observer);
 
   BenchResult result{network.graph.name};
@@ -160,7 +168,13 @@ BenchResult bench(const BenchOptions& options, Observer& observer) {
   const double fitting = std::ceil(default_seconds / bench.warm_up(first));
   result.steps =
       asked_steps > 0 ? asked_steps : static_cast<int>(std::min<double>(fitting, most_steps));
+  const int64_t sent_before = bench.engine().bytes_sent();
   result.seconds = bench.time(result.steps);
+  for (const int64_t sent : ranks.each(bench.engine().bytes_sent() - sent_before)) {
+    result.bytes_per_step += sent / result.steps;
+  }
+  result.ranks = ranks.count();
+  result.parallel = api::scheme_name(step);
   result.images_per_second = static_cast<double>(result.steps) * step.batch / result.seconds;
   result.peak_memory_mb = static_cast<double>(session.backend->peak_bytes()) / (1 << 20);
   if (step.training && bench.engine().training_totals().first_bad_step > 0) {
@@ -173,6 +187,15 @@ BenchResult bench(const BenchOptions& options, Observer& observer) {
     const auto peaks = session.backend->measure_peaks();
     result.peaks = {peaks.multiply_adds_per_second, peaks.bytes_per_second};
   }
+  return result;
+}
+
+}  // namespace
+
+BenchResult bench(const BenchOptions& options, Observer& observer) {
+  const cluster::Ranks& ranks = cluster::world();
+  BenchResult result;
+  ranks.together("bench", [&] { result = measure(options, ranks, observer); });
   return result;
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "api/job.h"
+#include "api/ranks.h"
 #include "api/self_test.h"
 #include "backend/devices.h"
 #include "base/names.h"
@@ -12,6 +13,11 @@ namespace {
 
 /// In the order of backend::Precision.
 std::vector<std::string> precision_names() { return {"mixed", "fp32"}; }
+
+const cluster::Ranks& alone() {
+  static const cluster::Ranks ranks;
+  return ranks;
+}
 
 }  // namespace
 
@@ -38,7 +44,21 @@ std::unique_ptr<backend::Backend> open_backend(const Compute& compute, ThreadPoo
 }
 
 Session::Session(const Compute& compute, Observer& observer)
-    : pool(thread_count(compute.threads)), backend(open_backend(compute, pool, observer)) {}
+    : Session(compute, observer, alone()) {}
+
+Session::Session(const Compute& compute, Observer& observer, const cluster::Ranks& all)
+    : ranks(all),
+      pool(thread_count(
+          compute.threads.value_or(std::min(own_cores(all), ThreadPool::max_threads)))) {
+  Compute own = compute;
+  own.device = own_device(compute.device.value_or("auto"), ranks);
+  backend = open_backend(own, pool, observer);
+  ranks.require_same(
+      "devices",
+      fmt::format("{} in {} precision, with {} maps", kind_of_device(backend->device()),
+                  precision_name(backend->precision()), name_of(backend->activation_type())));
+  if (ranks.count() > 1 && !compute.threads) warn_of_idle_cores(ranks, observer);
+}
 
 std::string Session::description() const {
   return fmt::format("{} ({})", backend->device(), backend->description());

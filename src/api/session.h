@@ -6,6 +6,7 @@
 
 #include "backend/backend.h"
 #include "base/thread_pool.h"
+#include "cluster/ranks.h"
 #include "rectifier/devices.h"
 #include "rectifier/observer.h"
 
@@ -23,11 +24,15 @@ std::unique_ptr<backend::Backend> open_backend(const Compute& compute, ThreadPoo
 
 /// A job's threads and its device.
 struct Session {
+  /// For a process that works alone.
   Session(const Compute& compute, Observer& observer);
+  /// With this rank's device and share of the cores. All ranks make theirs together.
+  Session(const Compute& compute, Observer& observer, const cluster::Ranks& all);
 
   /// The device and its hardware, for people.
   std::string description() const;
 
+  const cluster::Ranks& ranks;
   ThreadPool pool;
   std::unique_ptr<backend::Backend> backend;
 };

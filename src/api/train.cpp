@@ -3,9 +3,11 @@
 #include <utility>
 
 #include "api/networks.h"
+#include "api/ranks.h"
 #include "api/run.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "data/file_names.h"
 #include "exchange/import.h"
 #include "train/history.h"
 #include "train/settle.h"
@@ -47,14 +49,29 @@ void refuse_idle_share(const TrainOptions& options, const data::Dataset& dataset
   }
 }
 
-/// Stores what shapes the arithmetic. A micro-batch holds only for the device that it was made for.
-void record_session(train::Config& config, const api::Session& session, const Compute& asked) {
-  const std::string device = session.backend->device();
+/// Stores what shapes the arithmetic. A micro-batch holds only for the devices that it was made
+/// for.
+void record_session(train::Config& config, const api::Session& session, const Compute& asked,
+                    const std::string& parallel) {
+  const std::string device = session.ranks.broadcast(session.backend->device());
   const std::string precision = asked.precision.value_or("mixed");
-  if (device != config.device || precision != config.precision) config.micro_batch = 0;
+  if (device != config.device || precision != config.precision ||
+      session.ranks.count() != config.ranks || parallel != config.parallel) {
+    config.micro_batch = 0;
+  }
   config.device = device;
   config.precision = precision;
   config.threads = session.pool.size();
+  config.ranks = session.ranks.count();
+  config.parallel = parallel;
+}
+
+/// A rank may have its own threads, and its own copies of the files.
+void require_same_settings(train::Config config, const cluster::Ranks& ranks) {
+  config.threads = 0;
+  config.data.clear();
+  config.split_file = config.split_file.filename();
+  ranks.require_same("settings", to_toml(config));
 }
 
 /// The trained model that the run starts from, if there is one.
@@ -110,67 +127,116 @@ TrainResult result_of(const train::RunFiles& files, const train::Recipe& recipe,
           train::best_epoch(history, recipe.rebalance)};
 }
 
-}  // namespace
-
-TrainResult train_model(const TrainOptions& options, Observer& observer) {
+TrainResult start_run(const TrainOptions& options, const cluster::Ranks& ranks,
+                      Observer& observer) {
   const train::Stopwatch clock;
   const train::RecipeRequest request = recipe_request(options);
   check_request(request);
-  api::Session session(options.compute, observer);
+  api::check_scheme(options.parallel, ranks);
+  api::Session session(options.compute, observer, ranks);
   data::Dataset dataset = data::find_dataset(options.data, session.pool);
+  data::require_same_images(dataset, ranks, session.pool);
   refuse_idle_share(options, dataset);
   const train::DataFacts facts = train::facts_of(dataset, session.pool);
-  std::optional<model::Model> source = load_source(request, facts, observer);
+  std::optional<model::Model> source;
+  ranks.in_turn([&] { source = load_source(request, facts, observer); });
   train::Config config = new_config(options, request, facts, source, dataset.classes);
-  record_session(config, session, options.compute);
+  record_session(config, session, options.compute, options.parallel.value_or(""));
+  require_same_settings(config, ranks);
+  if (source) api::require_same_model(*source, ranks);
   if (const train::Recipe asked = train::asked_for(request); !asked.model && !asked.from) {
     announce_choice(config.recipe, facts, observer);
   }
 
-  const train::RunFolder folder = options.out ? train::RunFolder::create(*options.out)
-                                              : train::RunFolder::create_for(options.data);
+  std::optional<train::RunFolder> folder;
+  if (ranks.first()) {
+    folder = options.out ? train::RunFolder::create(*options.out)
+                         : train::RunFolder::create_for(options.data);
+  }
+  train::RunFiles files;
   std::optional<api::Run> run;
   try {
-    if (source) model::save_model(folder.source(), *std::exchange(source, {}));
+    files.folder = ranks.broadcast(folder ? folder->folder.string() : "");
+    if (folder && source) model::save_model(files.source(), *std::exchange(source, {}));
     // From here on the run can be resumed, however it ends.
-    write_file(folder.config(), to_toml(config));
-    run.emplace(folder, config, std::move(dataset), std::nullopt, session, observer, clock);
+    if (folder) write_file(files.config(), to_toml(config));
+    run.emplace(files, config, std::move(dataset), api::Start{.source = std::exchange(source, {})},
+                session, observer, clock);
   } catch (const Stopped&) {
     throw;
   } catch (...) {
-    folder.discard();
+    if (folder) folder->discard();
     throw;
   }
-  return result_of(folder, config.recipe, run->train());
+  return result_of(files, config.recipe, run->train());
 }
 
-TrainResult resume_training(const ResumeOptions& options, Observer& observer) {
+/// What is not asked for is as it was, as far as that suits the ranks that there are now.
+Compute resumed_compute(const Compute& asked, const train::Config& config, int ranks) {
+  Compute compute = asked;
+  if (!asked.device)
+    compute.device = ranks > 1 ? api::kind_of_device(config.device) : config.device;
+  if (!asked.precision) compute.precision = config.precision;
+  if (!asked.threads && ranks == config.ranks) compute.threads = config.threads;
+  return compute;
+}
+
+TrainResult resume_run(const ResumeOptions& options, const cluster::Ranks& ranks,
+                       Observer& observer) {
   const train::Stopwatch clock;
-  const train::RunFolder folder = train::RunFolder::open(options.run);
-  train::Config config = train::load_config(folder.config());
-  std::optional<api::Checkpoint> checkpoint = load_checkpoint(folder);
+  api::check_scheme(options.parallel, ranks);
+  std::optional<train::RunFolder> folder;
+  if (ranks.first()) folder = train::RunFolder::open(options.run);
+  const train::RunFiles files{ranks.broadcast(folder ? folder->folder.string() : "")};
+  train::Config config = train::load_config(files.config());
+  std::optional<api::Checkpoint> checkpoint = load_checkpoint(files);
   const train::State state = checkpoint ? checkpoint->state : train::State{};
-  folder.recover(train::best_epoch(state.history, config.recipe.rebalance));
+  ranks.require_same("checkpoints",
+                     fmt::format("step {} of epoch {}, with a loss of {}", state.batches,
+                                 state.history.size() + 1, state.totals.loss));
+  if (folder) folder->recover(train::best_epoch(state.history, config.recipe.rebalance));
   if (state.finished) {
     observer.notice("This run has already finished.");
-    return result_of(folder, config.recipe, state.history);
+    return result_of(files, config.recipe, state.history);
   }
 
-  const Compute compute{options.compute.device.value_or(config.device),
-                        options.compute.precision.value_or(config.precision),
-                        options.compute.threads.value_or(config.threads)};
-  api::Session session(compute, observer);
-  record_session(config, session, compute);
+  const bool as_many = ranks.count() == config.ranks;
+  const std::string had = as_many ? ""
+                                  : fmt::format(", on {} in place of {}",
+                                                data::counted(ranks.count(), "rank"), config.ranks);
+  const Compute compute = resumed_compute(options.compute, config, ranks.count());
+  api::Session session(compute, observer, ranks);
+  record_session(config, session, compute,
+                 options.parallel.value_or(as_many ? config.parallel : ""));
+  require_same_settings(config, ranks);
   if (options.data) config.data = fs::absolute(*options.data);
   if (!fs::exists(config.data)) {
     refuse("The run's data are not at {}; say where they are now: {} DATA", config.data.string(),
-           folder.resume_command());
+           files.resume_command());
   }
-  observer.notice(fmt::format("Resuming in epoch {}, after {} of its steps.",
-                              state.history.size() + 1, state.batches));
-  api::Run run(folder, config, data::find_dataset(config.data, session.pool),
-               std::exchange(checkpoint, {}), session, observer, clock);
-  return result_of(folder, config.recipe, run.train());
+  observer.notice(fmt::format("Resuming in epoch {}, after {} of its steps{}.",
+                              state.history.size() + 1, state.batches, had));
+  data::Dataset dataset = data::find_dataset(config.data, session.pool);
+  data::require_same_images(dataset, ranks, session.pool);
+  api::Run run(files, config, std::move(dataset), {std::exchange(checkpoint, {})}, session,
+               observer, clock);
+  return result_of(files, config.recipe, run.train());
+}
+
+}  // namespace
+
+TrainResult train_model(const TrainOptions& options, Observer& observer) {
+  const cluster::Ranks& ranks = cluster::world();
+  TrainResult result;
+  ranks.together("train", [&] { result = start_run(options, ranks, observer); });
+  return result;
+}
+
+TrainResult resume_training(const ResumeOptions& options, Observer& observer) {
+  const cluster::Ranks& ranks = cluster::world();
+  TrainResult result;
+  ranks.together("train --resume", [&] { result = resume_run(options, ranks, observer); });
+  return result;
 }
 
 }  // namespace rectifier

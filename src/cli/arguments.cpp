@@ -23,6 +23,18 @@ Arguments compute_arguments(Compute& compute) {
          threads_argument(compute.threads);
 }
 
+Arguments rank_arguments(Command& command, Compute& compute) {
+  command.over_ranks = &compute;
+  Arguments arguments = compute_arguments(compute);
+  arguments.front().help = "cuda:N picks a GPU, and cuda:0,1,2 uses several (default: auto)";
+  return arguments;
+}
+
+Arguments parallel_argument(std::optional<std::string>& parallel) {
+  return {{"--parallel", "data|hybrid|he|towers", &parallel,
+           "How ranks share the network (default: data or hybrid, whichever moves fewer bytes)"}};
+}
+
 Arguments network_arguments(NetworkChanges& changes) {
   return {{"--size", "N|HxW", &changes.size, "The network's input, in pixels"},
           {"--width", "FACTOR", &changes.width, "Multiply the hidden layers' channels"},

@@ -11,6 +11,9 @@ namespace rectifier::cli {
 
 Arguments threads_argument(std::optional<int>& threads);
 Arguments compute_arguments(Compute& compute);
+/// The same for a command that spreads over ranks.
+Arguments rank_arguments(Command& command, Compute& compute);
+Arguments parallel_argument(std::optional<std::string>& parallel);
 Arguments network_arguments(NetworkChanges& changes);
 Arguments step_arguments(std::optional<std::string>& mode, std::optional<int>& batch);
 Arguments split_arguments(SplitChoice& split);

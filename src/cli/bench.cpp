@@ -40,10 +40,14 @@ std::string profile_table(const Plan& plan, const Peaks& peaks) {
 
 std::string summary(const BenchResult& result) {
   const Plan& plan = result.plan;
-  const std::string text =
+  std::string text =
       fmt::format("{}, {} at batch {} on {}\n{:.1f} images/s over {} steps, {:.0f} MB at most\n",
                   printable(result.network), plan.training ? "training" : "inference", plan.batch,
                   plan.device, result.images_per_second, result.steps, result.peak_memory_mb);
+  if (result.ranks > 1) {
+    text += fmt::format("{} ranks with --parallel {} send {} a step\n", result.ranks,
+                        result.parallel, megabytes(result.bytes_per_step));
+  }
   return result.peaks ? text + profile_table(plan, *result.peaks) : text;
 }
 
@@ -59,8 +63,8 @@ class Bench : public Command {
            step_arguments(options_.mode, options_.batch) +
            Arguments{{"--steps", "N", &options_.steps, "Steps to time (default: five seconds')"},
                      {"--profile", "", &options_.profile, "Also time each kernel"}} +
-           network_arguments(options_.changes) + compute_arguments(options_.compute) +
-           output_arguments(*this);
+           network_arguments(options_.changes) + rank_arguments(*this, options_.compute) +
+           parallel_argument(options_.parallel) + output_arguments(*this);
   }
 
   int run(Console& console) override {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cli/console.h"
+#include "rectifier/devices.h"
 
 // How a command declares itself. Only parser.cpp knows the library that parses.
 namespace rectifier::cli {
@@ -53,8 +54,9 @@ class Command {
   /// Returns the exit code.
   virtual int run(Console& console) = 0;
 
-  bool json = false;   ///< --json
-  bool quiet = false;  ///< --quiet
+  bool json = false;                    ///< --json
+  bool quiet = false;                   ///< --quiet
+  const Compute* over_ranks = nullptr;  ///< set if the command spreads over ranks
 };
 
 using Commands = std::vector<std::unique_ptr<Command>>;

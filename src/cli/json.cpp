@@ -121,7 +121,12 @@ std::string json_line(const BenchResult& result) {
             {"seconds", result.seconds},
             {"first_step_seconds", result.first_step_seconds},
             {"images_per_second", result.images_per_second},
-            {"peak_memory_mb", result.peak_memory_mb}};
+            {"peak_memory_mb", result.peak_memory_mb},
+            {"ranks", result.ranks}};
+  if (!result.parallel.empty()) {
+    json["parallel"] = result.parallel;
+    json["bytes_per_step"] = result.bytes_per_step;
+  }
   if (result.peaks) {
     json["peaks"] = {{"multiply_adds_per_second", result.peaks->multiply_adds_per_second},
                      {"bytes_per_second", result.peaks->bytes_per_second}};

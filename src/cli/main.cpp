@@ -1,6 +1,7 @@
 #include <csignal>
 #include <cstdio>
 #include <exception>
+#include <memory>
 #include <new>
 #include <string>
 #include <vector>
@@ -8,7 +9,9 @@
 #include "cli/command.h"
 #include "cli/completion.h"
 #include "cli/console.h"
+#include "cli/launcher.h"
 #include "cli/signals.h"
+#include "rectifier/ranks.h"
 
 namespace rectifier::cli {
 namespace {
@@ -16,6 +19,19 @@ namespace {
 constexpr int wrong_call = 2;
 constexpr int failure = 1;
 constexpr int signal_base = 128;
+
+/// Only the first rank speaks, for all of them.
+bool speaks = true;
+
+class SilentConsole final : public Console {
+ public:
+  using Console::Console;
+
+  void print(std::string_view /*text*/) override {}
+
+ private:
+  void show(const std::string& /*text*/) override {}
+};
 
 int run(const std::vector<std::string>& words) {
   const Commands commands = all_commands();
@@ -28,15 +44,21 @@ int run(const std::vector<std::string>& words) {
   Command* command = parse(commands, words);
   if (command == nullptr) return 0;
   catch_stop_signals();
-  Console console(command->quiet);
-  const int code = command->run(console);
+  if (command->over_ranks != nullptr) {
+    const size_t devices = listed_devices(command->over_ranks->device.value_or("auto")).size();
+    if (devices > 1 && this_rank().count == 1) return launch_ranks(devices, words);
+    speaks = this_rank().index == 0;
+  }
+  const auto console =
+      speaks ? std::make_unique<Console>(command->quiet) : std::make_unique<SilentConsole>(true);
+  const int code = command->run(*console);
   if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return code;
   if (stop_signal() == SIGPIPE) return signal_base + SIGPIPE;
   throw Error("Cannot write to standard output; free some space or write elsewhere.");
 }
 
 int report(const char* prefix, const char* message, int code) {
-  print_message(prefix, message);
+  if (speaks) print_message(prefix, message);
   return code;
 }
 
@@ -50,8 +72,9 @@ int main(int count, char** words) {
     return run({words + 1, words + count});
   } catch (const Stopped& stopped) {
     // A reader that has had enough, such as `head`, is not worth a message.
-    if (stop_signal() != SIGPIPE) print_message("", stopped.what());
-    return signal_base + stop_signal();
+    if (stop_signal() == SIGPIPE) return signal_base + SIGPIPE;
+    // The signal may have gone to another rank.
+    return report("", stopped.what(), signal_base + (stop_signal() != 0 ? stop_signal() : SIGTERM));
   } catch (const InputError& error) {
     return report("error: ", error.what(), wrong_call);
   } catch (const std::bad_alloc&) {

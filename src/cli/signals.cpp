@@ -46,7 +46,7 @@ void catch_stop_signals() {
   struct sigaction action{};
   action.sa_handler = note;
   action.sa_flags = SA_RESTART;
-  for (const int signal : {SIGINT, SIGTERM, SIGPIPE}) sigaction(signal, &action, nullptr);
+  for (const int signal : {SIGINT, SIGTERM, SIGUSR1, SIGPIPE}) sigaction(signal, &action, nullptr);
   // Under nohup a hang-up stays ignored.
   if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaction(SIGHUP, &action, nullptr);
   // A file past the size limit then fails to write like one on a full disk.

@@ -34,7 +34,8 @@ class Train : public Command {
                       "Class folders, an archive, a list, or IDX, CIFAR or ILSVRC files"},
                      {"--resume", "RUN", &resume_,
                       "Go on with a run; give DATA only if the data have moved"}} +
-           new_run_arguments() + compute_arguments(options_.compute) + output_arguments(*this);
+           new_run_arguments() + rank_arguments(*this, options_.compute) +
+           parallel_argument(options_.parallel) + output_arguments(*this);
   }
 
   int run(Console& console) override {
@@ -76,7 +77,7 @@ class Train : public Command {
 
   TrainResult resume(const Path& run, Console& console) {
     refuse_given(new_run_arguments(), "with --resume, since a run keeps its settings");
-    return resume_training({run, data_, options_.compute}, console);
+    return resume_training({run, data_, options_.compute, options_.parallel}, console);
   }
 
   TrainOptions options_;

@@ -135,6 +135,8 @@ unsigned Ranks::any(unsigned flags) const {
 
 void Ranks::require_same(std::string_view what, std::string_view lines) const {
   if (count() == 1) return;
+  const size_t hash = std::hash<std::string_view>()(lines);
+  if (std::ranges::count(each(hash), hash) == count()) return;
   const std::string firsts = broadcast(lines);
   std::string complaint;
   if (lines != firsts) {

@@ -7,7 +7,7 @@ find_package(libheif REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 rectifier_library(data
-  PUBLIC rectifier_base
+  PUBLIC rectifier_cluster
   PRIVATE JPEG::JPEG PNG::PNG heif opencv_core opencv_imgcodecs LibArchive::LibArchive ZLIB::ZLIB
           ${XXHASH_LIBRARY})
 # The loops over pixels are written for the compiler to vectorise.

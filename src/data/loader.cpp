@@ -79,6 +79,11 @@ class Loader::Queue {
     slot.loaded.resize(batch.items.size());
     slot.wanted_pages.clear();
     for (int64_t i = 0; i < std::ssize(batch.items); ++i) {
+      if (!schedule_->share.has(first + i)) {
+        batch.samples[i] = {.label = schedule_->dataset.items[batch.items[i]].label,
+                            .draw = schedule_->first_draw + first + i};
+        continue;
+      }
       const Picture picture = schedule_->cached(batch.items[i]);
       if (picture.pixels == nullptr || schedule_->composed(first + i)) {
         slot.tasks.push_back(pool_.submit([this, &slot, first, i] { load(slot, first, i); }));

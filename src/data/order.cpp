@@ -1,19 +1,7 @@
 #include "data/order.h"
 
-#include <utility>
-
-#include "base/random.h"
-
 namespace rectifier::data {
 namespace {
-
-/// std::shuffle differs between standard libraries.
-template <class T>
-void shuffle(std::vector<T>& things, RandomStream& random) {
-  for (size_t left = things.size(); left > 1; --left) {
-    std::swap(things[left - 1], things[random.below(left)]);
-  }
-}
 
 /// As many items, but equally many of each class. A small class's images repeat evenly.
 std::vector<uint32_t> balanced(const Dataset& dataset, const std::vector<uint32_t>& items,
@@ -32,12 +20,17 @@ std::vector<uint32_t> balanced(const Dataset& dataset, const std::vector<uint32_
 
 }  // namespace
 
+bool is_dealt(const Epoch& epoch, size_t images) {
+  return epoch.in_lanes && !epoch.balanced && images / epoch.batch_size >= least_dealt_batches;
+}
+
 std::vector<uint32_t> epoch_order(const Dataset& dataset, const std::vector<uint32_t>& training,
                                   const Epoch& epoch) {
   RandomStream random(epoch.seed, Purpose::order, epoch.number);
   std::vector<uint32_t> order = training;
   shuffle(order, random);
-  return epoch.balanced ? balanced(dataset, order, random) : order;
+  if (epoch.balanced) return balanced(dataset, order, random);
+  return is_dealt(epoch, order.size()) ? deal(dataset, order, epoch.batch_size) : order;
 }
 
 }  // namespace rectifier::data

@@ -5,6 +5,7 @@
 
 #include "data/dataset.h"
 #include "data/framing.h"
+#include "data/sharing.h"
 
 namespace rectifier::data {
 
@@ -37,6 +38,10 @@ class Schedule {
   const Dataset& dataset;
   const std::vector<uint32_t> items;
   const int64_t first;
+  /// A sample outside it gets only its label and draw.
+  Share share;
+  /// A sample's draw is this plus its position.
+  uint64_t first_draw = 0;
   /// A cached item's key is this plus its index.
   int64_t first_key = 0;
   /// The cache is too large to stay in memory, so its pages are asked for ahead of their use.

@@ -29,12 +29,12 @@ uint64_t identity_of(const Item& item) {
   return hash_bytes(bytes_of(item.name), item.location.stamp) | 1U;
 }
 
-uint64_t subject_of(const Dataset& dataset, const Framing& framing) {
+uint64_t subject_of(const Dataset& dataset, const Framing& framing, const Portion& portion) {
   std::error_code ignored;
   const std::string text =
-      fmt::format("{} {} {} {} {}{} {}", framing.frame.height, framing.frame.width,
+      fmt::format("{} {} {} {} {}{}{} {}", framing.frame.height, framing.frame.width,
                   static_cast<int>(framing.fit), framing.min_side, framing.max_side,
-                  framing.filter == model::Filter::bicubic ? " bicubic" : "",
+                  framing.filter == model::Filter::bicubic ? " bicubic" : "", portion.name,
                   std::filesystem::canonical(dataset.path, ignored).string());
   return hash_bytes(bytes_of(text));
 }
@@ -122,7 +122,7 @@ OwnedPicture load_picture(const Dataset& dataset, size_t item, const Framing& fr
 /// Fills a Store.
 class Store::Pass {
  public:
-  Pass(Store& store, const Dataset& dataset, bool cached, ThreadPool& pool)
+  Pass(Store& store, const Dataset& dataset, bool cached, ThreadPool& pool, int sharers)
       : store_(store),
         dataset_(dataset),
         pool_(pool),
@@ -138,6 +138,7 @@ class Store::Pass {
     const uint64_t expected = items_.size() * (typical.bytes() + sizeof(Record));
     find_earlier(expected);
     draft_.emplace(store.key_, 1 + part_locks_.size(), expected + store.sums_.saved().size());
+    if (sharers > 1) draft_->reserve(cache_room() / sharers * (sharers - 1));
     // Also leaves room for the training images' sums and the index of the validation images.
     index_fits_ =
         draft_->reserve(3 * (store.records_.size() * sizeof(Record) + store.sums_.saved().size()));
@@ -233,7 +234,7 @@ Store::Store(std::shared_ptr<const CacheEntry> entry, const Framing& framing)
     : framing_(framing), entry_(std::move(entry)), sums_(framing) {}
 
 Store::Store(const Dataset& dataset, const std::vector<bool>& wanted, const Framing& framing,
-             bool cached, ThreadPool& pool, const Progress& progress)
+             bool cached, ThreadPool& pool, const Progress& progress, const Portion& portion)
     : Store(nullptr, framing) {
   std::vector<uint64_t> identities(dataset.items.size());
   for (size_t item = 0; item < identities.size(); ++item) {
@@ -243,7 +244,8 @@ Store::Store(const Dataset& dataset, const std::vector<bool>& wanted, const Fram
   const bool has_training = std::ranges::any_of(dataset.items, [&](const Item& item) {
     return item.split == Split::train && wanted[&item - dataset.items.data()];
   });
-  key_ = {subject_of(dataset, framing) + (has_training ? 0 : 1), hash_bytes(bytes_of(identities))};
+  key_ = {subject_of(dataset, framing, portion) + (has_training ? 0 : 1),
+          hash_bytes(bytes_of(identities))};
   if (cached) entry_ = CacheEntry::find(key_);
   // A folder that was away for a while comes back with the same stamps.
   const auto is_back = [&](const Record& record) {
@@ -263,7 +265,7 @@ Store::Store(const Dataset& dataset, const std::vector<bool>& wanted, const Fram
   reasons_.clear();
   sums_ = PixelSums(framing);
 
-  Pass(*this, dataset, cached, pool).run(progress);
+  Pass(*this, dataset, cached, pool, portion.sharers).run(progress);
   count_cached();
 }
 
@@ -341,16 +343,17 @@ OwnedPicture Store::load_again(const Dataset& dataset, size_t item) const {
          dataset.path_of(item), reason);
 }
 
-Statistics Store::statistics(const Dataset& dataset, ThreadPool& pool, const Progress& progress) {
+PixelSums Store::training_sums(const Dataset& dataset, ThreadPool& pool, const Progress& progress) {
   // The split depends on the hashes, so the pass summed every image. Take out those held out.
   std::vector<uint32_t> held_out;
   for (size_t item = 0; item < records_.size(); ++item) {
-    if (records_[item].usable() && dataset.items[item].split != Split::train)
+    const bool own = foreign_.empty() || !foreign_[item];
+    if (own && records_[item].usable() && dataset.items[item].split != Split::train)
       held_out.push_back(item);
   }
   const CacheKey key{~key_.subject, hash_bytes(bytes_of(held_out), key_.state)};
   training_sums_ = CacheEntry::find(key);
-  if (const auto saved = recall(key)) return PixelSums(framing_, *saved).statistics();
+  if (const auto saved = recall(key)) return {framing_, *saved};
   SharedSums others(framing_, pool.size());
   const auto add = [&](size_t i, int worker) {
     const Picture cached = picture(held_out[i]);
@@ -363,7 +366,7 @@ Statistics Store::statistics(const Dataset& dataset, ThreadPool& pool, const Pro
   training_sums_.reset();
   remember(key, training.saved());
   training_sums_ = CacheEntry::find(key);
-  return training.statistics();
+  return training;
 }
 
 }  // namespace rectifier::data

@@ -39,13 +39,22 @@ struct Record {
 OwnedPicture load_picture(const Dataset& dataset, size_t item, const Framing& framing,
                           Record* record = nullptr);
 
+/// Which part of a data set a rank reads.
+struct Portion {
+  std::string name;  ///< tells its cache entry from the other ranks'; empty for all of it
+  int sharers = 1;   ///< the ranks that fill one cache at once
+};
+
 /// The result of one pass over some of a data set's items: which can be read, their hashes and
 /// sums, and as many of their pixels as the cache has room for.
 class Store {
  public:
   /// `wanted` marks the items to read. With `cached` false nothing is looked up or written.
   Store(const Dataset& dataset, const std::vector<bool>& wanted, const Framing& framing,
-        bool cached, ThreadPool& pool, const Progress& progress);
+        bool cached, ThreadPool& pool, const Progress& progress, const Portion& portion = {});
+
+  /// Adds the records of the items that other ranks have read. Their pixels are not cached.
+  void merge(const cluster::Ranks& ranks);
 
   const Framing& framing() const { return framing_; }
   /// By item.
@@ -60,8 +69,8 @@ class Store {
   /// Usable items whose pixels found no room.
   size_t uncached_images() const { return uncached_images_; }
 
-  /// Of the dataset's items that are `train` now.
-  Statistics statistics(const Dataset& dataset, ThreadPool& pool, const Progress& progress);
+  /// Of the items that this store has read, and that are `train` now.
+  PixelSums training_sums(const Dataset& dataset, ThreadPool& pool, const Progress& progress);
 
  private:
   class Pass;
@@ -79,6 +88,8 @@ class Store {
   std::shared_ptr<const CacheEntry> training_sums_;
   std::vector<Record> records_;
   std::vector<std::string> reasons_;
+  /// By item, after merge(): another rank has read it.
+  std::vector<bool> foreign_;
   /// Of every usable item.
   PixelSums sums_;
 

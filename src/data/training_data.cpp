@@ -73,7 +73,10 @@ class Augmented : public Stored {
       : Stored(data, store, std::move(order), epoch.first_batch * epoch.batch_size, options.view),
         epoch_(epoch),
         augmentation_(options.augmentation),
-        statistics_(statistics) {}
+        statistics_(statistics) {
+    share = epoch.share;
+    first_draw = static_cast<uint64_t>(epoch.number) << 32;
+  }
 
   Sample draw(int64_t position, const Picture& picture) const override {
     Sample sample =
@@ -100,13 +103,17 @@ class Augmented : public Stored {
   }
 
  private:
-  uint64_t number(int64_t position) const {
-    return static_cast<uint64_t>(epoch_.number) << 32 | position;
-  }
+  uint64_t number(int64_t position) const { return first_draw + position; }
 
   Composition composition(int64_t position) const {
-    return draw_composition(augmentation_, view_.input, std::ssize(items), epoch_.seed,
-                            number(position));
+    // In lanes, a partner comes from the same one, so that the same rank has it.
+    const int64_t lanes = is_dealt(epoch_, items.size()) ? epoch_.batch_size : 1;
+    const int64_t lane = position % lanes;
+    Composition drawn =
+        draw_composition(augmentation_, view_.input, divide_up(std::ssize(items) - lane, lanes),
+                         epoch_.seed, number(position));
+    if (drawn.partner >= 0) drawn.partner = drawn.partner * lanes + lane;
+    return drawn;
   }
 
   Epoch epoch_;
@@ -133,10 +140,59 @@ struct TrainingData::State {
     findings.notes.push_back(fmt::format(sentence, std::forward<Args>(args)...));
   }
 
+  bool shared_out() const { return !options.share.everything(); }
+  void in_turn(FunctionRef<void()> work) const;
+  std::unique_ptr<Store> read(std::vector<bool> wanted, const Framing& framing,
+                              const Progress& progress) const;
   void read_and_split(const Progress& progress);
+  void measure(const Progress& progress);
   void follow(const SplitFile& file);
   void store_validation(const Progress& progress);
 };
+
+/// Ranks that each need every image leave the work to the first on their machine.
+void TrainingData::State::in_turn(FunctionRef<void()> work) const {
+  if (options.ranks == nullptr || shared_out()) return work();
+  options.ranks->in_turn(work);
+}
+
+std::unique_ptr<Store> TrainingData::State::read(std::vector<bool> wanted, const Framing& framing,
+                                                 const Progress& progress) const {
+  Portion portion;
+  if (shared_out()) {
+    const auto& [lanes, slots] = options.share;
+    const std::vector<int> lane_of = lanes_of(wanted.size(), lanes);
+    for (size_t item = 0; item < wanted.size(); ++item) {
+      wanted[item] = wanted[item] && slots.contains(lane_of[item]);
+    }
+    portion = {fmt::format(" {}-{}/{}", slots.begin, slots.end, lanes),
+               options.ranks->local_count()};
+  }
+  std::unique_ptr<Store> made;
+  in_turn([&] {
+    made = std::make_unique<Store>(dataset, wanted, framing, !options.check_only, pool, progress,
+                                   portion);
+  });
+  if (shared_out()) made->merge(*options.ranks);
+  return made;
+}
+
+void TrainingData::State::measure(const Progress& progress) {
+  std::optional<PixelSums> own;
+  in_turn([&] { own = store->training_sums(dataset, pool, progress); });
+  PixelSums all = *own;
+  if (shared_out()) {
+    all = PixelSums(store->framing());
+    for (const std::string& saved : options.ranks->all_gather(as_text(own->saved()))) {
+      all.add(PixelSums(store->framing(), bytes_of(saved)), 1);
+    }
+  }
+  statistics = all.statistics();
+  if (options.ranks == nullptr) return;
+  uint64_t hash = 0;
+  for (const uint32_t item : training) hash = hash_numbers({hash, store->records()[item].content});
+  options.ranks->require_same("images", fmt::format("a training set with the hash {:016x}", hash));
+}
 
 void TrainingData::State::read_and_split(const Progress& progress) {
   const SplitOptions& split = options.split;
@@ -156,7 +212,7 @@ void TrainingData::State::read_and_split(const Progress& progress) {
 
   const Framing framing{options.view.frame, options.view.fit, options.augmentation.min_side,
                         options.augmentation.max_side, options.view.filter};
-  store = std::make_unique<Store>(dataset, wanted, framing, !options.check_only, pool, progress);
+  store = read(std::move(wanted), framing, progress);
   if (file && split.resuming) file->require_same_data(dataset, store->records());
   drop_unreadable(dataset, *store, options.strict, findings);
   if (file) {
@@ -193,8 +249,7 @@ void TrainingData::State::follow(const SplitFile& file) {
 void TrainingData::State::store_validation(const Progress& progress) {
   std::vector<bool> wanted;
   mark(dataset, Split::validation, wanted);
-  validation_store =
-      std::make_unique<Store>(dataset, wanted, framing_of(options.view), true, pool, progress);
+  validation_store = read(std::move(wanted), framing_of(options.view), progress);
 }
 
 TrainingData::TrainingData(Dataset dataset, const TrainingOptions& options, ThreadPool& pool,
@@ -203,6 +258,10 @@ TrainingData::TrainingData(Dataset dataset, const TrainingOptions& options, Thre
   State& state = *state_;
   check_view(options.view, options.augmentation);
   check_split_options(state.dataset, options.split);
+  // Some of them may be held out.
+  if (state.dataset.count(Split::train) / options.share.lanes < least_dealt_batches + 2) {
+    state.options.share = {};
+  }
   state.read_and_split(progress);
   survey(state.dataset, *state.store, state.findings);
   state.training = items_in(state.dataset, Split::train);
@@ -211,7 +270,7 @@ TrainingData::TrainingData(Dataset dataset, const TrainingOptions& options, Thre
     throw InputError(state.findings.obstacle);
   if (options.check_only) return;
 
-  state.statistics = state.store->statistics(state.dataset, pool, progress);
+  state.measure(progress);
   if (state.store->framing().whole()) state.store_validation(progress);
   if (const size_t left = state.store->uncached_images(); left > 0) {
     state.note(
@@ -256,16 +315,20 @@ Loader TrainingData::plain_batches(const Epoch& epoch, int64_t images) const {
   const State& state = *state_;
   std::vector<uint32_t> order = epoch_order(state.dataset, state.training, epoch);
   order.resize(std::min(images, std::ssize(order)));
-  return {std::make_unique<Stored>(state.dataset, *state.store, std::move(order), 0,
-                                   state.options.view),
-          epoch.batch_size, state.pool};
+  auto schedule = std::make_unique<Stored>(state.dataset, *state.store, std::move(order), 0,
+                                           state.options.view);
+  schedule->share = epoch.share;
+  return {std::move(schedule), epoch.batch_size, state.pool};
 }
 
-Loader TrainingData::validation_batches(int batch_size) const {
+Loader TrainingData::validation_batches(int batch_size, const Share& share) const {
   const State& state = *state_;
   const Store& store = state.validation_store ? *state.validation_store : *state.store;
-  auto schedule =
-      std::make_unique<Stored>(state.dataset, store, state.validation, 0, state.options.view);
+  auto schedule = std::make_unique<Stored>(
+      state.dataset, store,
+      share.everything() ? state.validation : deal(state.dataset, state.validation, share.lanes), 0,
+      state.options.view);
+  schedule->share = share;
   schedule->first_key = cached_keys() - std::ssize(state.dataset.items);
   return {std::move(schedule), batch_size, state.pool};
 }

@@ -10,6 +10,7 @@
 #include "base/thread_pool.h"
 #include "data/dataset.h"
 #include "data/loader.h"
+#include "data/sharing.h"
 #include "data/view.h"
 
 namespace rectifier::data {
@@ -41,6 +42,11 @@ struct TrainingOptions {
   /// For `check`: also read the test split, cache no pixels, and put the reason why training
   /// could not go ahead in Findings::obstacle instead of refusing. No batches can be drawn.
   bool check_only = false;
+
+  /// If set, all of these read the data together, and each caches the lanes of its `share` alone.
+  /// A data set of a few batches is not shared out.
+  const cluster::Ranks* ranks = nullptr;
+  Share share;
 };
 
 /// Images that show the same picture.
@@ -81,6 +87,9 @@ struct Epoch {
   int64_t first_batch = 0;
   /// Draws each class equally often, by repeating the images of small ones. The epoch is as long.
   bool balanced = false;
+  /// Each slot of the batch draws from its lane, unless the epoch is balanced or of few batches.
+  bool in_lanes = true;
+  Share share;  ///< the samples that get pixels
 };
 
 /// A data set that has been read once, checked, split and cached.
@@ -113,8 +122,9 @@ class TrainingData {
   Loader training_batches(const Epoch& epoch) const;
   /// The centre views of that epoch's first `images`.
   Loader plain_batches(const Epoch& epoch, int64_t images) const;
-  /// The centre view of every validation image, in order: the pixels that evaluation takes.
-  Loader validation_batches(int batch_size) const;
+  /// The centre view of every validation image: the pixels that evaluation takes. They come in
+  /// order, or in lanes for a rank that has a share.
+  Loader validation_batches(int batch_size, const Share& share = {}) const;
 
  private:
   struct State;

@@ -22,6 +22,7 @@ TensorId ProgramBuilder::temporary(std::string name, ElementType type, int64_t e
 TensorId ProgramBuilder::map(std::string name, ElementType type, int64_t elements) {
   const TensorId tensor = temporary(std::move(name), type, elements);
   program.tensors[tensor].batched = true;
+  program.tensors[tensor].whole = whole;
   return tensor;
 }
 
@@ -53,6 +54,7 @@ TensorId ProgramBuilder::table(const std::string& name, std::vector<int32_t> ent
 
 void ProgramBuilder::emit(std::string layer, backend::Operation operation) {
   layers.push_back(std::move(layer));
+  wholes.push_back(whole);
   program.operations.push_back(std::move(operation));
 }
 

@@ -32,6 +32,9 @@ struct ProgramBuilder {
   backend::Program program;
   std::vector<std::string> layers;  ///< the layer that each operation belongs to
   std::map<backend::TensorId, std::vector<int32_t>> tables;  ///< the contents of Gather's tables
+  /// Whether the maps and operations added from now on are of every rank's images.
+  bool whole = false;
+  std::vector<bool> wholes;  ///< the same, by operation
 
   /// A tensor with `elements` for each image, that lives within a step.
   backend::TensorId map(std::string name, ElementType type, int64_t elements);

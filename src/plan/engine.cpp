@@ -7,11 +7,13 @@
 #include <utility>
 
 #include "base/error.h"
-#include "plan/lowering.h"
+#include "plan/fetching.h"
+#include "plan/micro_batch.h"
 #include "plan/norm_folding.h"
 #include "plan/plan.h"
 #include "plan/store.h"
 #include "plan/transfer.h"
+#include "plan/turns.h"
 
 namespace rectifier::plan {
 namespace {
@@ -19,58 +21,24 @@ namespace {
 using backend::Batch;
 using backend::Totals;
 
-/// Whether gradients are summed before any update.
-bool sums_gradients(const Options& options, int micro_batch) {
-  return options.training && (micro_batch < options.batch || options.clip > 0);
-}
-
-ProgramBuilder lower_main(const Job& job, int micro_batch) {
-  ForwardPass forward = lower_forward(job, micro_batch, job.options.training);
-  if (!job.options.training) return std::move(forward.builder);
-  return lower_backward(job, std::move(forward), sums_gradients(job.options, micro_batch));
-}
-
-/// The fewest images that can pass at once: batch normalisation's groups stay whole.
-int least_images(const Job& job) {
-  const bool grouped = std::ranges::any_of(job.graph.parameters, [&](const model::Parameter& of) {
-    return of.role == model::Role::statistics && learns(of, job.options);
-  });
-  return grouped ? std::min(job.options.norm_group, job.options.batch) : 1;
-}
-
-size_t bytes_needed(const Job& job, int images) {
-  const Options& options = job.options;
-  // The tensors of the programs that close a step, which the main one does not count.
-  const int closing =
-      (sums_gradients(options, images) ? (options.optimiser == Optimiser::adamw ? 3 : 2) : 0) +
-      (options.training && options.averaging > 0 ? 1 : 0);
-  return estimate_bytes(lower_main(job, images).program, options.fuse) +
-         closing * sizeof(float) * job.graph.parameter_count();
-}
-
-/// The whole batch if it fits, or else the fewest equal parts that do.
-int choose_micro_batch(const Job& job) {
-  const Options& options = job.options;
+const Options& checked(const Options& options) {
   if (options.batch < 1) refuse("--batch must be at least 1, not {}.", options.batch);
   if (options.norm_group < 1) refuse("norm_group must be at least 1, not {}.", options.norm_group);
-  const int unit = least_images(job);
-  if (options.micro_batch > 0) return std::min(round_up(options.micro_batch, unit), options.batch);
-  const size_t budget = job.backend.memory_budget();
-  if (bytes_needed(job, options.batch) <= budget) return options.batch;
-  if (const size_t least = bytes_needed(job, unit); least > budget) {
-    refuse(
-        "{} needs {} MB even for {} at a time, and {} has {} MB to give; use a smaller --model, "
-        "--width{} or --size.",
-        job.graph.name, least >> 20, unit == 1 ? "one image" : fmt::format("{} images", unit),
-        job.backend.device(), budget >> 20, unit == 1 ? "" : ", --batch");
+  return options;
+}
+
+std::unique_ptr<const Part> own_part(const model::Graph& graph, const Options& options) {
+  if (options.ranks == nullptr) return nullptr;
+  return std::make_unique<Part>(
+      part_of(graph, options, options.ranks->index(), options.ranks->count()));
+}
+
+std::vector<const backend::SumGradients*> buckets(const Plan& plan) {
+  std::vector<const backend::SumGradients*> found;
+  for (const backend::Operation& operation : plan.program().operations) {
+    if (const auto* op = std::get_if<backend::SumGradients>(&operation)) found.push_back(op);
   }
-  const int units = divide_up(options.batch, unit);
-  int fits = 1;
-  for (int too_many = units; too_many - fits > 1;) {
-    const int middle = fits + (too_many - fits) / 2;
-    (bytes_needed(job, middle * unit) <= budget ? fits : too_many) = middle;
-  }
-  return divide_up(units, divide_up(units, fits)) * unit;
+  return found;
 }
 
 std::string slot_name(Slot slot, const std::string& parameter) {
@@ -88,19 +56,38 @@ class Engine::State {
         folded(std::move(network), chosen),
         graph(folded.graph()),
         normalisation(std::move(input_normalisation)),
-        options(chosen),
-        micro_batch(choose_micro_batch(job())),
+        options(checked(chosen)),
+        part(own_part(graph, options)),
+        slots(part ? part->slots : std::vector{Range{0, options.batch}}),
+        rank(part ? part->rank : 0),
+        micro_batch(choose_micro_batch(job(), least_images(graph, options))),
         store(device),
-        main(device, lower_main(job(), micro_batch), options.fuse) {
-    if (sums_gradients(options, micro_batch)) {
-      closing.emplace_back(device, lower_updates(job(), main.program()), options.fuse);
+        crew(part ? std::make_unique<Crew>(device, *options.ranks) : nullptr),
+        main(device, lower_main(job(), micro_batch), options.fuse, crew.get()) {
+    const bool split = sums_gradients(job(), micro_batch);
+    if (split || (part && options.training)) {
+      closing.emplace_back(device, lower_updates(job(), main.program(), split), options.fuse,
+                           crew.get());
     }
     if (options.training && options.averaging > 0) {
       closing.emplace_back(device, lower_averages(job(), main.program()), options.fuse);
     }
   }
 
-  Job job() const { return {backend, graph, normalisation, options}; }
+  /// The plans wait for the device as they go, which may be waiting for a rank that has failed.
+  ~State() { crew.reset(); }
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+
+  /// What this rank has of the graph.
+  const model::Graph& own_graph() const { return part ? part->graph : graph; }
+  Job job() const {
+    return {.backend = backend,
+            .graph = own_graph(),
+            .normalisation = normalisation,
+            .options = options,
+            .part = part.get()};
+  }
 
   /// Plans take turns, so they share the arena unless a later one needs more.
   Plan& ready(Plan& plan) {
@@ -110,6 +97,11 @@ class Engine::State {
       arena_bytes = std::max<size_t>(plan.arena_bytes(), 1);
       arena = backend.allocate(arena_bytes);
     }
+    for (const auto* bucket : buckets(plan)) {
+      if (!store.has(plan.program().tensors[bucket->gradients.front()].name)) {
+        store.pack(plan.program(), bucket->gradients);
+      }
+    }
     plan.bind(store, arena);
     return plan;
   }
@@ -118,7 +110,8 @@ class Engine::State {
     if (!options.training) return ready(main);
     ready(main);
     if (!validation) {
-      validation.emplace(backend, lower_forward(job(), micro_batch, false).builder, options.fuse);
+      validation.emplace(backend, lower_forward(job(), micro_batch, false).builder, options.fuse,
+                         crew.get());
     }
     return ready(*validation);
   }
@@ -127,6 +120,7 @@ class Engine::State {
     const Shape input = graph.input_shape();
     const bool mean_image = normalisation.mean_height * normalisation.mean_width > 1;
     for (const Sample& sample : samples) {
+      if (sample.pixels == nullptr && part) continue;  // another rank's
       if (sample.mixed_label < 0 || sample.mixed_label >= graph.classes()) {
         fail("Label {} is not one of the network's {} classes.", sample.mixed_label,
              graph.classes());
@@ -151,13 +145,70 @@ class Engine::State {
             .constants_version = constants_version};
   }
 
+  /// Calls `run(own, whole, turns)` for each micro-batch of a batch.
+  template <class Run>
+  void take_turns(const Batch& batch, const Run& run) {
+    for (Turns turns(batch.samples, slots, rank, micro_batch); turns.next();) {
+      if (crew) crew->begin_turn(turns.images(), turns.last());
+      Batch own = batch;
+      own.samples = turns.own();
+      own.first = turns.first();
+      Batch whole = own;
+      whole.samples = turns.whole();
+      run(own, whole, turns);
+    }
+  }
+
+  /// A rank without images adds nothing to the sums.
+  void clear_buckets() {
+    const Plan& plan = ready(main);
+    for (const auto* bucket : buckets(plan)) {
+      for (const backend::TensorId gradient : bucket->gradients) {
+        const auto count = static_cast<int>(plan.program().elements(gradient, 1));
+        backend.assemble(ElementType::f32, 1, {plan.address(gradient), count, {0, 1}, {0, count}},
+                         {});
+      }
+    }
+  }
+
+  model::Values own_rows(int index, const model::Values& values) const {
+    if (!part) return values;
+    if (std::ssize(values.numbers) != graph.parameters[index].elements()) {
+      refuse("{} needs {} values, but was given {}.", graph.parameters[index].name,
+             graph.parameters[index].elements(), values.numbers.size());
+    }
+    return part->slice(index, values);
+  }
+
   /// An average has a copy in another type wherever the weights do.
-  void put(Slot slot, const model::Parameter& parameter, const model::Values& values) {
+  void put(Slot slot, int index, const model::Values& whole) {
+    const model::Parameter& parameter = own_graph().parameters[index];
+    if (parameter.elements() == 0) return;
+    const model::Values values = own_rows(index, whole);
     const std::string name = slot_name(slot, parameter.name);
     store.put(name, parameter, values);
     const backend::Tensor* copy = find_tensor(main.program(), copy_name(parameter.name));
     if (slot == Slot::average && copy != nullptr)
       store.put(copy_name(name), parameter, values, copy->type);
+  }
+
+  /// For a parameter that learns.
+  void put_weights(int index, const model::Values& whole) {
+    const model::Parameter& parameter = own_graph().parameters[index];
+    if (parameter.elements() == 0) return;
+    const model::Values values = own_rows(index, whole);
+    store.supply(main.program(), parameter, [&] { return model::Values(values); });
+    // A step whose updates come later reads only the copy, if there is one.
+    if (find_tensor(main.program(), parameter.name) == nullptr) {
+      store.put(parameter.name, parameter, values);
+    }
+    if (options.averaging > 0) put(Slot::average, index, whole);
+  }
+
+  /// The tensor `name`, which has the form of a parameter.
+  model::Values get(const std::string& name, int index) {
+    if (!part) return store.get(name, graph.parameters[index]);
+    return fetch_whole(*options.ranks, *part, store, name, index);
   }
 
   Totals totals(bool training) {
@@ -171,8 +222,12 @@ class Engine::State {
   const model::Graph& graph;
   model::Normalisation normalisation;
   Options options;
+  std::unique_ptr<const Part> part;  ///< among ranks, like `crew`
+  std::vector<Range> slots;          ///< by rank
+  int rank;
   int micro_batch;
   Store store;
+  std::unique_ptr<Crew> crew;
   std::shared_ptr<std::byte> arena;
   size_t arena_bytes = 0;
   uint64_t weights_version = 0;
@@ -207,6 +262,12 @@ PlanSummary Engine::summary() const {
   return summary;
 }
 
+Range Engine::own_slots() const { return state_->slots[state_->rank]; }
+
+Range Engine::read_slots() const { return state_->part ? state_->part->read_slots() : own_slots(); }
+
+int64_t Engine::bytes_sent() const { return state_->crew ? state_->crew->bytes_sent() : 0; }
+
 void Engine::load_weights(const model::ValueSource& source) {
   State& state = *state_;
   // Borrowed weights bring new addresses.
@@ -215,25 +276,28 @@ void Engine::load_weights(const model::ValueSource& source) {
     if (state.validation) state.validation->unbind();
   }
   for (int index = 0; index < std::ssize(state.graph.parameters); ++index) {
-    const model::Parameter& parameter = state.graph.parameters[index];
-    if (!learns(parameter, state.options)) {
-      if (state.options.training) state.frozen[index] = kept(source(index));
-      state.store.supply(state.main.program(), parameter,
-                         [&] { return state.folded.values(index, source); });
+    if (learns(state.graph.parameters[index], state.options)) {
+      state.put_weights(index, source(index));
       continue;
     }
-    const model::Values values = source(index);
-    state.store.supply(state.main.program(), parameter, [&] { return model::Values(values); });
-    // A split step reads only the copy, if there is one.
-    if (find_tensor(state.main.program(), parameter.name) == nullptr) {
-      state.store.put(parameter.name, parameter, values);
-    }
-    if (has(Slot::average, index)) state.put(Slot::average, parameter, values);
+    if (state.options.training) state.frozen[index] = kept(source(index));
+    state.store.supply(state.main.program(), state.own_graph().parameters[index],
+                       [&] { return state.own_rows(index, state.folded.values(index, source)); });
   }
   const std::vector<float>& mean = state.normalisation.mean;
   state.store.write(mean_name, mean.data(), mean.size() * sizeof(float));
   state.weights_version = fresh_version();
   state.constants_version = fresh_version();
+}
+
+void Engine::replace(int parameter, const model::Values& values) {
+  state_->put_weights(parameter, values);
+  state_->weights_version = fresh_version();
+}
+
+void Engine::on_first_rank(FunctionRef<void()> work) const {
+  if (!state_->part) return work();
+  serve_first_rank(*state_->options.ranks, *state_->part, state_->store, work);
 }
 
 bool Engine::has(Slot slot, int parameter) const {
@@ -247,7 +311,7 @@ bool Engine::has(Slot slot, int parameter) const {
 
 void Engine::load(Slot slot, const model::ValueSource& source) {
   for (int index = 0; index < std::ssize(state_->graph.parameters); ++index) {
-    if (has(slot, index)) state_->put(slot, state_->graph.parameters[index], source(index));
+    if (has(slot, index)) state_->put(slot, index, source(index));
   }
   state_->weights_version = fresh_version();
 }
@@ -255,14 +319,13 @@ void Engine::load(Slot slot, const model::ValueSource& source) {
 model::Values Engine::weights(int parameter) const {
   if (!state_->options.training) fail("An engine that does not train keeps no weights to give.");
   if (state_->frozen.contains(parameter)) return state_->frozen.at(parameter);
-  const model::Parameter& wanted = state_->graph.parameters.at(parameter);
-  return state_->store.get(wanted.name, wanted);
+  return state_->get(state_->graph.parameters.at(parameter).name, parameter);
 }
 
 model::Values Engine::values(Slot slot, int parameter) const {
   const model::Parameter& wanted = state_->graph.parameters.at(parameter);
   if (!has(slot, parameter)) fail("The engine has no {}.", slot_name(slot, wanted.name));
-  return state_->store.get(slot_name(slot, wanted.name), wanted);
+  return state_->get(slot_name(slot, wanted.name), parameter);
 }
 
 model::Values Engine::predicting_weights(int parameter) const {
@@ -271,8 +334,7 @@ model::Values Engine::predicting_weights(int parameter) const {
 
 model::Values Engine::gradients(int parameter) const {
   if (!state_->options.keep_gradients) fail("The engine was not asked to keep its gradients.");
-  const model::Parameter& wanted = state_->graph.parameters.at(parameter);
-  return state_->store.get(gradient_name(wanted.name), wanted);
+  return state_->get(gradient_name(state_->graph.parameters.at(parameter).name), parameter);
 }
 
 void Engine::train(std::span<const Sample> samples, float rate, int64_t step) {
@@ -283,20 +345,36 @@ void Engine::train(std::span<const Sample> samples, float rate, int64_t step) {
   }
   state.check(samples, true);
   Batch batch = state.batch_of(samples, rate, step);
-  for (int start = 0; start < count; start += state.micro_batch) {
-    batch.samples = samples.subspan(start, std::min(state.micro_batch, count - start));
-    batch.first = start == 0;
-    state.ready(state.main).run(batch);
-  }
+  if (own_slots().empty() || own_slots().begin >= count) state.clear_buckets();
+  state.take_turns(batch, [&](const Batch& own, const Batch& whole, const Turns& /*turns*/) {
+    state.ready(state.main).run(own, whole);
+  });
+  if (state.crew) state.crew->finish_sums();
   batch.samples = {};
   for (Plan& plan : state.closing) state.ready(plan).run(batch);
   state.weights_version = fresh_version();
 }
 
-Totals Engine::training_totals() const { return state_->totals(true); }
+Totals Engine::training_totals() const {
+  const Totals own = state_->totals(true);
+  if (!state_->part) return own;
+  Totals sums;
+  for (const Totals& more : state_->options.ranks->each(own)) {
+    sums.images += more.images;
+    sums.loss += more.loss;
+    sums.top1_errors += more.top1_errors;
+    sums.top5_errors += more.top5_errors;
+    if (more.first_bad_step > 0 &&
+        (sums.first_bad_step == 0 || more.first_bad_step < sums.first_bad_step)) {
+      sums.first_bad_step = more.first_bad_step;
+    }
+  }
+  return sums;
+}
 
 void Engine::set_training_totals(const Totals& totals) {
-  state_->store.write(totals_name(true), &totals, sizeof(totals));
+  const Totals own = state_->rank == 0 ? totals : Totals{};
+  state_->store.write(totals_name(true), &own, sizeof(own));
 }
 
 Totals Engine::predict(std::span<const Sample> samples, std::span<float> probabilities,
@@ -314,29 +392,37 @@ Totals Engine::predict(std::span<const Sample> samples, std::span<float> probabi
   Plan& plan = state.inference();
   const Totals zero;
   state.store.write(totals_name(false), &zero, sizeof(zero));
-  for (size_t start = 0; start < samples.size(); start += state.micro_batch) {
-    const auto part =
-        samples.subspan(start, std::min<size_t>(state.micro_batch, samples.size() - start));
-    plan.run(state.batch_of(part));
-    state.store.read(probabilities_name, &probabilities[start * classes],
-                     part.size() * classes * sizeof(float));
-    if (features.empty()) continue;
-    download_as(state.backend, state.store.address(features_name, 0),
-                state.backend.activation_type(),
-                features.subspan(start * width, part.size() * width));
+  const auto batch = static_cast<size_t>(state.options.batch);
+  for (size_t start = 0; start < samples.size(); start += batch) {
+    const auto run = [&](const Batch& own, const Batch& whole, const Turns& turns) {
+      plan.run(own, whole);
+      const size_t first = start + turns.own_slots().begin;
+      const size_t count = own.samples.size();
+      if (count == 0) return;
+      state.store.read(probabilities_name, &probabilities[first * classes],
+                       count * classes * sizeof(float));
+      if (features.empty()) return;
+      download_as(state.backend, state.store.address(features_name, 0),
+                  state.backend.activation_type(), features.subspan(first * width, count * width));
+    };
+    state.take_turns(
+        state.batch_of(samples.subspan(start, std::min(batch, samples.size() - start))), run);
   }
   return state.totals(false);
 }
 
 PlanSummary Engine::profile(std::span<const Sample> samples, float rate) {
   State& state = *state_;
-  samples = samples.first(std::min<size_t>(samples.size(), state.micro_batch));
   state.check(samples, state.options.training);
   Batch batch = state.batch_of(samples, rate);
-  std::vector<double> seconds = state.ready(state.main).time_steps(batch);
+  std::vector<double> seconds;
+  state.take_turns(batch, [&](const Batch& own, const Batch& whole, const Turns& turns) {
+    if (turns.first()) seconds = state.ready(state.main).time_steps(own, whole);
+  });
+  if (state.crew) state.crew->finish_sums();
   batch.samples = {};
   for (Plan& plan : state.closing) {
-    std::ranges::copy(state.ready(plan).time_steps(batch), std::back_inserter(seconds));
+    std::ranges::copy(state.ready(plan).time_steps(batch, batch), std::back_inserter(seconds));
   }
   if (state.options.training) state.weights_version = fresh_version();
 

@@ -29,6 +29,7 @@ class ForwardLowering {
         readers_(makers_.size()) {
     builder().program.batch = batch;
     builder().program.training = training;
+    if (job.part != nullptr) builder().program.whole_batch = job.part->whole_batch(batch);
     for (int index = 0; index < std::ssize(makers_); ++index) {
       const Node& node = job.graph.nodes[index];
       makers_[index] = does_nothing(node) ? maker_of(node) : index;
@@ -41,9 +42,16 @@ class ForwardLowering {
     for (int index = 0; index < std::ssize(makers_); ++index) {
       const Node& node = job_.graph.nodes[index];
       if (makers_[index] != index) continue;
-      outputs_[index] =
-          std::visit([&](const auto& layer) { return lower(node, layer); }, node.layer);
+      const Part::Place* place = place_of(node);
+      builder().whole = place != nullptr && place->holding.whole;
+      if (place != nullptr && place->exchange) {
+        outputs_[index] = exchange(node.name, *place->exchange, input_of(node), type_);
+      } else if (node.shape.channels > 0) {
+        outputs_[index] =
+            std::visit([&](const auto& layer) { return lower(node, layer); }, node.layer);
+      }
     }
+    if (job_.sink == Sink::softmax) classify(job_.graph.nodes.back());
     if (job_.sink != Sink::softmax) builder().share(outputs_[makers_.back()], output_name);
     if (training_) keep_what_gradients_need();
     return std::move(pass_);
@@ -56,9 +64,15 @@ class ForwardLowering {
   TensorId input_of(const Node& node) const { return outputs_[maker_of(node)]; }
   Shape input_shape(const Node& node) const { return job_.graph.nodes[node.inputs.front()].shape; }
 
+  const Part::Place* place_of(const Node& node) const {
+    return job_.part == nullptr ? nullptr : &job_.part->places[index_of(node)];
+  }
+
   ElementType wide_type() const { return type_ == ElementType::bf16 ? ElementType::f32 : type_; }
 
   bool does_nothing(const Node& node) const {
+    if (const Part::Place* place = place_of(node); place != nullptr && place->exchange)
+      return false;
     if (const auto* dropout = std::get_if<model::Dropout>(&node.layer)) {
       return dropout->rate == 0 || (!training_ && dropout->rescale);
     }
@@ -145,11 +159,10 @@ class ForwardLowering {
     }
     // Logits in bf16 would make near classes tie.
     pass_.logits = multiply(node, product, flat, no_tensor, wide_type());
+    features_ = flat;
+    if (job_.sink == Sink::softmax) return pass_.logits;
     pass_.last_bias = parameter(node.parameters[1]);
-    if (job_.sink == Sink::softmax) {
-      if (!training_ && job_.source == Source::pictures) builder().share(flat, features_name);
-      softmax(node);
-    } else if (training_) {
+    if (training_) {
       pass_.logit_gradient = builder().shared_map(gradient_name(output_name), type_, layer.units);
     }
     return pass_.logits;
@@ -161,7 +174,7 @@ class ForwardLowering {
     const std::pair statistics(parameter(own[2]), parameter(own[3]));
     if (training_ && learns(job_.graph.parameters[own[2]], job_.options)) {
       norm.group = job_.options.norm_group;
-      const int64_t groups = norm.groups(builder().program.batch);
+      const int64_t groups = norm.groups(builder().program.capacity(input_of(node)));
       norm.moments = builder().temporary(node.name + " moments", wide_type(),
                                          groups * 2 * node.shape.channels);
       pass_.statistics[norm.moments] = statistics;
@@ -225,6 +238,10 @@ class ForwardLowering {
                                                                     : 1,
                                            .seed = job_.options.seed,
                                            .layer = static_cast<uint32_t>(index_of(node))};
+    if (const Part::Place* place = place_of(node)) {
+      op.tail.dropout->layer = place->origin;
+      op.tail.dropout->first_group = place->holding.stored[job_.part->rank].begin / 8;
+    }
     return op.output;
   }
 
@@ -328,8 +345,27 @@ class ForwardLowering {
     return op.output;
   }
 
-  void softmax(const Node& node) {
-    backend::Softmax op{.classes = node.shape.channels,
+  TensorId exchange(const std::string& name, backend::Exchange op, TensorId input,
+                    ElementType type) {
+    builder().whole = op.to.whole;
+    op.input = input;
+    if (const Range stored = op.to.stored[job_.part->rank]; !stored.empty()) {
+      op.output = builder().map(name, type, op.pixels * stored.size());
+    }
+    builder().emit(name, op);
+    return op.output;
+  }
+
+  /// Each rank scores its own images, wherever the classifier ran.
+  void classify(const Node& node) {
+    const bool moved = job_.part != nullptr && job_.part->logits;
+    if (!training_ && job_.source == Source::pictures) {
+      if (moved) features_ = exchange(features_name, *job_.part->features, features_, type_);
+      builder().share(features_, features_name);
+    }
+    if (moved) pass_.logits = exchange("logits", *job_.part->logits, pass_.logits, wide_type());
+    pass_.last_bias = parameter(node.parameters[1]);
+    backend::Softmax op{.classes = static_cast<int>(builder().program.elements(pass_.logits, 1)),
                         .logits = pass_.logits,
                         .bias = pass_.last_bias,
                         .totals = builder().persistent(totals_name(training_), ElementType::f64,
@@ -348,10 +384,14 @@ class ForwardLowering {
     const auto learns = [this](TensorId tensor) { return pass_.learning.contains(tensor); };
     const auto winners = [this](TensorId output, ElementType type) {
       const backend::Tensor of = builder().program.tensors[output];
+      builder().whole = of.whole;
       return builder().map(of.name + " winners", type, of.elements);
     };
     for (backend::Operation& operation : builder().program.operations) {
-      if (std::ranges::none_of(reads(operation), learns)) continue;
+      const auto* exchange = std::get_if<backend::Exchange>(&operation);
+      const bool learning = exchange != nullptr ? exchange->has_gradient
+                                                : std::ranges::any_of(reads(operation), learns);
+      if (!learning) continue;
       for (const TensorId written : writes(operation)) pass_.learning.insert(written);
       if (auto* op = std::get_if<TailForward>(&operation)) {
         op->tail.saved = choose_saved(op->tail, job_.options.fuse);
@@ -369,6 +409,7 @@ class ForwardLowering {
   bool training_;
   ElementType type_;
   ForwardPass pass_;
+  TensorId features_ = no_tensor;  ///< the classifier's input
   // By node. One that does nothing stands for the node that makes its input.
   std::vector<int> makers_;
   std::vector<TensorId> outputs_;

@@ -10,6 +10,7 @@
 #include "model/preprocessing.h"
 #include "plan/builder.h"
 #include "plan/options.h"
+#include "plan/placement.h"
 
 // From a graph to programs.
 namespace rectifier::plan {
@@ -39,6 +40,12 @@ struct Job {
   Sink sink = Sink::softmax;
   int64_t stored_pixels = 0;    ///< that windows are cut from
   bool input_gradient = false;  ///< of vectors, left in gradient_name(input_name)
+  const Part* part = nullptr;   ///< among ranks; `graph` is then the part's
+
+  /// Whether the parameter's gradient is summed over ranks.
+  bool sums_over_ranks(int parameter) const {
+    return part != nullptr && part->replicated(parameter);
+  }
 };
 
 /// Whether a step changes the parameter.
@@ -64,16 +71,16 @@ struct ForwardPass {
 ForwardPass lower_forward(const Job& job, int batch, bool training);
 
 /// Adds the backward pass. With `split`, gradients are added to their sums and lower_updates() must
-/// follow; otherwise the updates are part of the program.
+/// follow; otherwise the updates are part of the program, but for those that wait for other ranks.
 ProgramBuilder lower_backward(const Job& job, ForwardPass forward, bool split);
 
 /// `source` is the program that reads the weights, and so knows whether they have a copy.
 backend::Update make_update(const Job& job, int parameter, backend::TensorId gradient,
                             const backend::Program& source, ProgramBuilder& builder);
 
-/// Clips the sums of the gradients if the job asks for it, and updates every parameter from its
-/// sum.
-ProgramBuilder lower_updates(const Job& job, const backend::Program& training);
+/// Clips the sums of the gradients if the job asks for it, and makes the updates that
+/// lower_backward() left out.
+ProgramBuilder lower_updates(const Job& job, const backend::Program& training, bool split);
 
 /// Moves the weights' averages. It is a program of its own, as an update may outlast its kernel.
 ProgramBuilder lower_averages(const Job& job, const backend::Program& training);

@@ -11,14 +11,26 @@ namespace rectifier::plan {
 
 using backend::TensorId;
 
-Plan::Plan(backend::Backend& backend, ProgramBuilder source, bool fuse)
+Plan::Plan(backend::Backend& backend, ProgramBuilder source, bool fuse, Crew* crew)
     : backend_(backend), source_(std::move(source)) {
-  const std::span<const backend::Operation> operations = program().operations;
-  for (size_t first = 0; first < operations.size(); first += extents_.back().count) {
-    const auto& kernel = kernels_.emplace_back(
-        backend.make_kernel(program(), operations.subspan(first, fuse ? std::dynamic_extent : 1)));
+  if (crew != nullptr) {
+    whole_program_ = program();
+    whole_program_.batch = program().whole_batch;
+  }
+  for (size_t first = 0; first < program().operations.size(); first += extents_.back().count) {
+    auto kernel =
+        crew == nullptr ? nullptr : crew->make_kernel(program(), program().operations[first]);
+    scopes_.push_back(kernel                  ? Scope::collective
+                      : source_.wholes[first] ? Scope::whole
+                                              : Scope::own);
+    if (!kernel) {
+      const backend::Program& seen = program_for(scopes_.back());
+      kernel = backend.make_kernel(
+          seen, std::span(seen.operations).subspan(first, fuse ? std::dynamic_extent : 1));
+    }
     extents_.push_back(
         {first, kernel->operation_count(), kernel->scratch_bytes(), kernel->overlaps()});
+    kernels_.push_back(std::move(kernel));
   }
   layout_ = lay_out(program(), extents_, fuse);
 }
@@ -34,7 +46,7 @@ std::vector<StepSummary> Plan::steps() const {
     std::set<TensorId> read;
     std::set<TensorId> written;
     for (const backend::Operation& operation : operations) {
-      step.multiply_adds += multiply_adds(operation) * program().batch;
+      step.multiply_adds += multiply_adds(operation) * program_for(scopes_[index]).batch;
       for (const TensorId tensor : reads(operation)) read.insert(tensor);
       for (const TensorId tensor : writes(operation)) written.insert(tensor);
     }
@@ -51,7 +63,8 @@ std::vector<StepSummary> Plan::steps() const {
 }
 
 void Plan::unbind() {
-  executable_.reset();
+  stretches_.clear();
+  addresses_.clear();
   single_steps_.clear();
   arena_.reset();
 }
@@ -65,7 +78,6 @@ void Plan::bind(Store& store, std::shared_ptr<std::byte> arena) {
   for (const auto& [tensor, entries] : source_.tables) {
     store.write(program().tensors[tensor].name, entries.data(), program().bytes(tensor));
   }
-  addresses_.clear();
   for (TensorId id = 0; id < std::ssize(program().tensors); ++id) {
     const backend::Tensor& tensor = program().tensors[id];
     addresses_.push_back(tensor.persistent ? store.address(tensor.name, program().bytes(id))
@@ -75,7 +87,29 @@ void Plan::bind(Store& store, std::shared_ptr<std::byte> arena) {
   for (size_t step = 0; step < kernels_.size(); ++step) {
     launches_.push_back({kernels_[step].get(), {addresses_, in_arena(layout_.scratch[step])}});
   }
-  executable_ = backend_.link(program(), launches_);
+  for (size_t first = 0, end = 0; first < scopes_.size(); first = end) {
+    while (end < scopes_.size() && scopes_[end] == scopes_[first]) ++end;
+    stretches_.push_back(link(first, end));
+  }
+}
+
+Plan::Stretch Plan::link(size_t first_step, size_t end) const {
+  const Scope scope = scopes_[first_step];
+  std::vector launches(launches_.begin() + first_step, launches_.begin() + end);
+  // Collective kernels are not the device's, and simply run in turn.
+  return {scope, scope == Scope::collective
+                     ? backend_.Backend::link(program(), std::move(launches))
+                     : backend_.link(program_for(scope), std::move(launches))};
+}
+
+void Plan::Stretch::run(const backend::Batch& own, const backend::Batch& whole) const {
+  if (scope != Scope::own) return executable->run(whole);
+  // A short batch may leave a rank without images.
+  if (own.size() > 0 || whole.size() == 0) executable->run(own);
+}
+
+void Plan::run(const backend::Batch& own, const backend::Batch& whole) {
+  for (const Stretch& stretch : stretches_) stretch.run(own, whole);
 }
 
 std::unique_ptr<backend::Executable> Plan::link_part(size_t first, size_t end) const {
@@ -87,15 +121,15 @@ std::unique_ptr<backend::Executable> Plan::link_part(size_t first, size_t end) c
   return backend_.link(program(), std::move(part));
 }
 
-std::vector<double> Plan::time_steps(const backend::Batch& batch) {
+std::vector<double> Plan::time_steps(const backend::Batch& own, const backend::Batch& whole) {
   for (size_t step = single_steps_.size(); step < launches_.size(); ++step) {
-    single_steps_.push_back(backend_.link(program(), {launches_[step]}));
+    single_steps_.push_back(link(step, step + 1));
   }
   std::vector<double> seconds;
   backend_.synchronize();
   for (const auto& step : single_steps_) {
     const auto start = std::chrono::steady_clock::now();
-    step->run(batch);
+    step.run(own, whole);
     backend_.synchronize();
     seconds.push_back(
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());

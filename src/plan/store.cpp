@@ -64,6 +64,17 @@ void* Store::address(const std::string& name, size_t bytes) {
   return const_cast<void*>(memory.get());  // only borrowed tensors are const, and none is written
 }
 
+void Store::pack(const backend::Program& program, std::span<const backend::TensorId> tensors) {
+  const auto room = [&](backend::TensorId id) { return round_up<size_t>(program.bytes(id), 256); };
+  size_t total = 0;
+  for (const backend::TensorId id : tensors) total += room(id);
+  const std::shared_ptr<std::byte> block = backend_.allocate(total);
+  const std::byte* next = block.get();
+  for (const backend::TensorId id : tensors) {
+    tensors_[program.tensors[id].name] = {block, std::exchange(next, next + room(id))};
+  }
+}
+
 void Store::write(const std::string& name, const void* host_memory, size_t bytes) {
   backend_.upload(address(name, bytes), host_memory, bytes);
 }

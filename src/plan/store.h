@@ -26,6 +26,8 @@ class Store {
 
   void* address(const std::string& name, size_t bytes);
   bool has(const std::string& name) const { return tensors_.contains(name); }
+  /// Allocates tensors of `program` one after the other, in one block.
+  void pack(const backend::Program& program, std::span<const backend::TensorId> tensors);
   /// Drops a tensor. No plan that uses it may stay bound.
   void forget(const std::string& name) { tensors_.erase(name); }
   void write(const std::string& name, const void* host_memory, size_t bytes);

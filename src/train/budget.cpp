@@ -15,15 +15,16 @@ constexpr double longest_trial = 10;
 constexpr double reserved_share = 0.05;
 
 /// The mean time of `work` on an epoch's first batches. The first of all only warms up.
-double seconds_each(const data::TrainingData& data, int batch, double trial,
-                    FunctionRef<void(std::span<const Sample>)> work, FunctionRef<void()> wait) {
+double seconds_each(const data::TrainingData& data, const cluster::Ranks& ranks, data::Epoch epoch,
+                    double trial, FunctionRef<void(std::span<const Sample>)> work,
+                    FunctionRef<void()> wait) {
   Stopwatch watch;
   int64_t done = -1;
-  for (int epoch = 0;; ++epoch) {
-    data::Loader loader = data.training_batches({.number = epoch, .batch_size = batch});
-    for (int64_t left = data.training_images() / batch; left > 0; --left) {
+  for (;; ++epoch.number) {
+    data::Loader loader = data.training_batches(epoch);
+    for (int64_t left = data.training_images() / epoch.batch_size; left > 0; --left) {
       work(loader.next()->samples);
-      const bool over = ++done > 0 && watch.seconds() >= trial;
+      const bool over = ++done > 0 && ranks.any(watch.seconds() >= trial) != 0;
       if (done == 0 || over) wait();
       if (over) return watch.seconds() / static_cast<double>(done);
       if (done == 0) watch.restart();
@@ -33,9 +34,10 @@ double seconds_each(const data::TrainingData& data, int batch, double trial,
 
 }  // namespace
 
-Pace measure_pace(plan::Engine& engine, const data::TrainingData& data, int batch, double budget,
-                  FunctionRef<void()> between_steps) {
+Pace measure_pace(plan::Engine& engine, const data::TrainingData& data, const cluster::Ranks& ranks,
+                  const data::Epoch& epoch, double budget, FunctionRef<void()> between_steps) {
   const double trial = std::min(trial_share * budget, longest_trial);
+  const int batch = epoch.batch_size;
   std::vector<float> probabilities(batch * data.dataset().classes.size());
   const auto train = [&](std::span<const Sample> samples) {
     engine.train(samples, 0, 0);
@@ -46,8 +48,8 @@ Pace measure_pace(plan::Engine& engine, const data::TrainingData& data, int batc
     between_steps();
   };
   const auto wait = [&] { engine.training_totals(); };
-  return {seconds_each(data, batch, trial, train, wait),
-          seconds_each(data, batch, trial / 8, predict, wait) / batch};
+  return {seconds_each(data, ranks, epoch, trial, train, wait),
+          seconds_each(data, ranks, epoch, trial / 8, predict, wait) / batch};
 }
 
 int64_t steps_within(double seconds, const Pace& pace, const Length& length,

@@ -18,8 +18,8 @@ struct Pace {
 
 /// Times a few steps, for a small share of `budget` seconds. The engine's state is spoilt.
 /// `between_steps` may throw, to stop it.
-Pace measure_pace(plan::Engine& engine, const data::TrainingData& data, int batch, double budget,
-                  FunctionRef<void()> between_steps);
+Pace measure_pace(plan::Engine& engine, const data::TrainingData& data, const cluster::Ranks& ranks,
+                  const data::Epoch& epoch, double budget, FunctionRef<void()> between_steps);
 
 /// The steps that fit in `seconds` beside the run's predictions; 0 or less if none does.
 int64_t steps_within(double seconds, const Pace& pace, const Length& length,

@@ -31,12 +31,15 @@ std::string to_toml(const Config& config) {
   for (const std::string& name : config.new_layers) names.push_back(toml_string(name));
   const std::string layers =
       names.empty() ? "" : fmt::format("new_layers = [{}]\n", fmt::join(names, ", "));
+  const std::string parallel =
+      config.parallel.empty() ? "" : fmt::format("parallel = {}\n", toml_string(config.parallel));
   return fmt::format(
       "format = {}\n\n{}\n[run]\nrecipe = {}\ndata = {}\n{}strict = {}\n{}device = {}\n"
-      "precision = {}\nthreads = {}\nmicro_batch = {}\n",
+      "precision = {}\nthreads = {}\nmicro_batch = {}\nranks = {}\n{}in_lanes = {}\n",
       Config::format_version, to_toml(config.recipe), toml_string(config.recipe_name),
       toml_string(config.data.string()), split, config.strict, layers, toml_string(config.device),
-      toml_string(config.precision), config.threads, config.micro_batch);
+      toml_string(config.precision), config.threads, config.micro_batch, config.ranks, parallel,
+      config.in_lanes);
 }
 
 Config load_config(const std::filesystem::path& path) {
@@ -70,6 +73,10 @@ Config load_config(const std::filesystem::path& path) {
   config.precision = text("precision");
   config.threads = number("threads", 1, ThreadPool::max_threads);
   config.micro_batch = number("micro_batch", 0, max_batch);
+  config.ranks =
+      static_cast<int>(run.integer("ranks", 1, std::numeric_limits<int>::max()).value_or(1));
+  config.parallel = run.text("parallel").value_or("");
+  config.in_lanes = run.boolean("in_lanes").value_or(false);
   run.finish();
   return config;
 }

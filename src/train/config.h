@@ -25,6 +25,9 @@ struct Config {
   std::string precision;
   int threads = 0;
   int micro_batch = 0;  ///< 0 until the network is planned
+  int ranks = 1;
+  std::string parallel;  ///< the scheme; empty for a lone process, and until it is chosen
+  bool in_lanes = true;  ///< see data::Epoch; runs of format 1 were not
 };
 
 std::string to_toml(const Config& config);

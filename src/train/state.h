@@ -23,7 +23,8 @@ struct State {
   double waiting_seconds = 0;
 
   std::string hardware;  ///< Backend::description()
-  std::string tuning;    ///< Backend::tuning()
+  std::string tuning;    ///< each rank's Backend::tuning()
+  static constexpr std::string_view between_ranks = "\f";
 };
 
 /// As entries for a model file, with every number exact. A finished state leaves out times and

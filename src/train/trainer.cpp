@@ -1,21 +1,18 @@
 #include "train/trainer.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "base/error.h"
 #include "data/file_names.h"
-#include "evaluate/pass.h"
-#include "evaluate/scores.h"
 #include "train/history.h"
-#include "train/regression.h"
 
 namespace rectifier::train {
 namespace {
 
-// Each call of Engine::predict waits for the device, so it is given many images.
-constexpr int least_validation_batch = 256;
 // A loss counts as stuck if it is still this close to guessing's after so many epochs or steps.
 constexpr double stuck_share = 0.98;
 constexpr int stuck_epochs = 5;
@@ -37,17 +34,8 @@ double guessing_loss(const data::TrainingData& data, const Recipe& recipe) {
   return entropy;
 }
 
-/// Gives the engine a new last layer, and keeps the others.
-void replace_classifier(plan::Engine& engine, const model::Graph& graph,
-                        const FittedClassifier& classifier) {
-  const std::vector<int>& replaced = graph.nodes.back().parameters;
-  engine.load_weights([&](int index) {
-    if (index == replaced.front()) return model::Values::own(classifier.weights);
-    if (index == replaced.back()) return model::Values::own(classifier.bias);
-    const model::Values values = engine.weights(index);
-    return model::Values::own({values.numbers.begin(), values.numbers.end()});
-  });
-}
+/// What may fall due between steps, as bits that the ranks agree on.
+enum Due : uint8_t { stopping = 1, saving = 2, showing = 4 };
 
 }  // namespace
 
@@ -72,11 +60,7 @@ State Trainer::run() {
   return state_;
 }
 
-void Trainer::fit_epoch() {
-  const Stopwatch watch;
-  const auto heed_stop = [&] {
-    if (parts_.observer.stop_requested()) stop();
-  };
+LabelledFeatures Trainer::gather_features() {
   const int64_t images = parts_.length.fitted_images;
   LabelledFeatures features{parts_.graph.features(), parts_.graph.classes()};
   features.rows.resize(images * features.width);
@@ -90,20 +74,41 @@ void Trainer::fit_epoch() {
         std::span(features.rows)
             .subspan(features.labels.size() * features.width, count * features.width));
     for (const Sample& sample : batch->samples) features.labels.push_back(sample.label);
-    heed_stop();
+    if (parts_.ranks.any(parts_.observer.stop_requested()) != 0) stop();
     const int64_t done = std::ssize(features.labels);
     if (done == images || ticker_.due()) {
       parts_.observer.progress({"Fitting the last layer", done, images});
     }
   }
-  const FittedClassifier classifier = fit_classifier(std::move(features), parts_.pool, [&] {
-    if (ticker_.due()) heed_stop();
-  });
-  if (classifier.totals.first_bad_step > 0) {
+  // Each row is zero on all ranks but one.
+  parts_.ranks.link().start_sum(features.rows.data(), features.rows.size());
+  parts_.ranks.link().finish_sums();
+  return features;
+}
+
+void Trainer::fit_epoch() {
+  const Stopwatch watch;
+  const cluster::Ranks& ranks = parts_.ranks;
+  LabelledFeatures features = gather_features();
+  FittedClassifier classifier;
+  bool stopped = false;
+  try {
+    const auto heed_stop = [&] {
+      ranks.check();
+      if (ticker_.due() && parts_.observer.stop_requested()) throw Stopped("Stopped.");
+    };
+    if (ranks.first()) classifier = fit_classifier(std::move(features), parts_.pool, heed_stop);
+  } catch (const Stopped&) {
+    stopped = true;
+  }
+  if (ranks.any(stopped) != 0) stop();
+  state_.totals = ranks.each(classifier.totals).front();
+  if (state_.totals.first_bad_step > 0) {
     refuse("The loaded weights give NaN or infinity for these images; start --from another model.");
   }
-  replace_classifier(parts_.engine, parts_.graph, classifier);
-  state_.totals = classifier.totals;
+  const std::vector<int>& last = parts_.graph.nodes.back().parameters;
+  parts_.engine.replace(last.front(), model::Values::own(ranks.join<float>(classifier.weights)));
+  parts_.engine.replace(last.back(), model::Values::own(ranks.join<float>(classifier.bias)));
   state_.seconds = watch.seconds();
 }
 
@@ -129,12 +134,14 @@ void Trainer::train_epoch() {
     parts_.engine.train(samples, static_cast<float>(rate(steps_done()) * fullness), steps_done());
     ++state_.batches;
 
-    const bool stopping = parts_.observer.stop_requested();
-    const bool saving = parts_.checkpoints.overdue() && state_.batches < steps;
-    if (!stopping && !saving && !ticker_.due()) continue;
+    const bool overdue = parts_.ranks.first() && parts_.checkpoints.overdue();
+    const unsigned due = parts_.ranks.any((parts_.observer.stop_requested() ? stopping : 0) |
+                                          (overdue && state_.batches < steps ? saving : 0) |
+                                          (parts_.ranks.first() && ticker_.due() ? showing : 0));
+    if (due == 0) continue;
     catch_up();
-    if (stopping) stop();
-    if (saving) {
+    if ((due & stopping) != 0) stop();
+    if ((due & saving) != 0) {
       save();
       watch.restart();
     }
@@ -143,37 +150,24 @@ void Trainer::train_epoch() {
   catch_up();
 }
 
-std::optional<Scores> Trainer::validate(std::vector<evaluate::ImageOutcome>& outcomes) {
+std::optional<Validation> Trainer::validation() {
   if (parts_.data.validation_images() == 0) return {};
-  const auto classes = static_cast<int>(parts_.data.dataset().classes.size());
-  evaluate::Scorer scorer(classes);
-  const auto add = [&](const evaluate::Outcome& outcome) {
-    scorer.add(outcome.batch.samples, outcome.probabilities, outcome.totals);
-    for (size_t i = 0; i < outcome.batch.items.size(); ++i) {
-      outcomes.push_back(evaluate::outcome_of(outcome.batch.items[i],
-                                              outcome.batch.samples[i].label,
-                                              outcome.probabilities.subspan(i * classes, classes)));
-    }
-    return !parts_.observer.stop_requested();
-  };
-  const int batch = std::max(state_.batch_size, least_validation_batch);
-  if (!evaluate::run_pass(parts_.engine, classes, parts_.data.validation_batches(batch), add)) {
-    stop();
-  }
-  const Scores scores = scorer.scores();
-  if (!std::isfinite(scores.loss)) give_up("the validation loss", steps_done());
-  return scores;
+  auto result = validate(parts_.engine, parts_.data, epoch_under_way().share, parts_.ranks,
+                         [&] { return parts_.observer.stop_requested(); });
+  if (!result) stop();
+  if (!std::isfinite(result->scores.loss)) give_up("the validation loss", steps_done());
+  return result;
 }
 
 void Trainer::end_epoch() {
   const Stopwatch validating;
-  std::vector<evaluate::ImageOutcome> outcomes;
-  const std::optional<Scores> validation = validate(outcomes);
+  std::optional<Validation> validated = validation();
+  const auto scores = validated ? std::optional(validated->scores) : std::nullopt;
   const Epoch epoch{.number = static_cast<int>(state_.history.size()) + 1,
                     .lr = steps_done() > 0 ? rate(steps_done() - 1) : 0,
                     .train_loss = state_.totals.loss / state_.totals.images,
                     .train_top1_error = state_.totals.top1_errors / state_.totals.images,
-                    .validation = validation,
+                    .validation = scores,
                     .images_per_second = state_.totals.images / state_.seconds,
                     .data_wait = state_.waiting_seconds / state_.seconds,
                     .seconds = state_.seconds + validating.seconds()};
@@ -190,7 +184,7 @@ void Trainer::end_epoch() {
   }
   if (state_.finished || (epoch.number >= stuck_epochs && steps_done() >= slow_start_steps)) {
     // The training loss is a mean over the epoch, so it lags behind a network that has just begun.
-    warn_if_stuck(validation ? std::min(epoch.train_loss, validation->loss) : epoch.train_loss);
+    warn_if_stuck(scores ? std::min(epoch.train_loss, scores->loss) : epoch.train_loss);
   }
 
   const int drops = plateau_drops(parts_.recipe, state_.history);
@@ -202,12 +196,13 @@ void Trainer::end_epoch() {
   Checkpoints& checkpoints = parts_.checkpoints;
   if (best_epoch(state_.history, parts_.recipe.rebalance) == epoch.number) {
     checkpoints.mark_best(epoch.number);
-    best_outcomes_ = std::move(outcomes);
+    if (validated) best_outcomes_ = std::move(validated->outcomes);
   }
-  if (state_.finished || checkpoints.affordable() || checkpoints.overdue()) {
+  const bool due = state_.finished || checkpoints.affordable() || checkpoints.overdue();
+  if (parts_.ranks.any(parts_.ranks.first() && due) != 0) {
     save();
   } else {
-    checkpoints.hold_best();
+    parts_.engine.on_first_rank([&] { checkpoints.hold_best(); });
   }
 }
 
@@ -216,7 +211,9 @@ data::Epoch Trainer::epoch_under_way() const {
           .number = static_cast<int>(state_.history.size()),
           .batch_size = state_.batch_size,
           .first_batch = state_.batches,
-          .balanced = parts_.recipe.rebalance};
+          .balanced = parts_.recipe.rebalance,
+          .in_lanes = parts_.in_lanes,
+          .share = {state_.batch_size, parts_.engine.read_slots()}};
 }
 
 bool Trainer::stops_early() const {
@@ -264,8 +261,9 @@ void Trainer::warn_if_stuck(double loss) {
 
 void Trainer::save() {
   state_.hardware = parts_.backend.description();
-  state_.tuning = parts_.backend.tuning();
-  parts_.checkpoints.save(state_);
+  state_.tuning =
+      fmt::to_string(fmt::join(parts_.ranks.gather(parts_.backend.tuning()), State::between_ranks));
+  parts_.engine.on_first_rank([&] { parts_.checkpoints.save(state_); });
 }
 
 void Trainer::stop() {
@@ -281,12 +279,12 @@ void Trainer::give_up(const std::string& what, int64_t step) {
       std::filesystem::exists(parts_.files.last())
           ? fmt::format(" (the last good checkpoint is {})", parts_.files.last().string())
           : "";
-  fail(
+  throw Diverged(fmt::format(
       "Training diverged: {} is NaN or infinite at step {}, in epoch {}{}; start again with a "
       "lower rate, such as --lr {:.2g}.",
       what, step,
       divide_up(step, parts_.length.epoch_steps) + (parts_.length.fitted_images > 0 ? 1 : 0), kept,
-      parts_.recipe.lr / 10);
+      parts_.recipe.lr / 10));
 }
 
 }  // namespace rectifier::train

@@ -12,10 +12,18 @@
 #include "train/checkpoints.h"
 #include "train/clock.h"
 #include "train/recipe.h"
+#include "train/regression.h"
 #include "train/schedule.h"
 #include "train/state.h"
+#include "train/validation.h"
 
 namespace rectifier::train {
+
+/// The loss or a weight has stopped being finite.
+class Diverged : public Error {
+ public:
+  using Error::Error;
+};
 
 /// The training loop. Between epochs' ends it waits for the device only a few times a second.
 class Trainer {
@@ -31,12 +39,14 @@ class Trainer {
     plan::Engine& engine;  ///< with the weights and slots that belong to the State
     Checkpoints& checkpoints;
     Observer& observer;
+    const cluster::Ranks& ranks;  ///< each runs a trainer, and only the first one's saves
+    bool in_lanes;                ///< see data::Epoch
   };
 
   Trainer(const Parts& parts, State state);
 
-  /// Trains to the run's end. Throws Stopped, after saving, if the observer asks, and Error if the
-  /// loss or a weight stops being finite.
+  /// Trains to the run's end. Throws Stopped, after saving, if the observer asks, and Diverged if
+  /// the loss or a weight stops being finite.
   State run();
 
   /// The best epoch's validation images; none if that epoch came before this trainer.
@@ -44,8 +54,9 @@ class Trainer {
 
  private:
   void fit_epoch();
+  LabelledFeatures gather_features();
   void train_epoch();
-  std::optional<Scores> validate(std::vector<evaluate::ImageOutcome>& outcomes);
+  std::optional<Validation> validation();
   void end_epoch();
 
   data::Epoch epoch_under_way() const;
