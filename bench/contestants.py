@@ -61,12 +61,14 @@ class Rectifier:
 class Worker:
     """A rival that warms up once and sleeps between rounds. See worker.py."""
 
+    module = "bench.worker"
+
     def __init__(self, row: Row, setting: Setting, onnx: Path | None = None) -> None:
         self.name = str(setting)
         self.setting = setting
         arguments = [json.dumps(asdict(row)), json.dumps(asdict(setting)), str(onnx)]
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "bench.worker", *arguments],
+            [sys.executable, "-m", self.module, *arguments],
             cwd=ROOT,
             env=row.environment() | PEER_ENVIRONMENT | ALLOCATORS[setting.allocator],
             stdin=subprocess.PIPE,

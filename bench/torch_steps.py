@@ -9,6 +9,7 @@ from bench import torch_networks
 from bench.settings import Row, Setting
 
 Step = Callable[[], object]
+Wrap = Callable[[nn.Module], nn.Module]
 
 
 def compile_pointwise(network: nn.Sequential, with_activations: bool) -> nn.Sequential:
@@ -30,7 +31,7 @@ def compile_pointwise(network: nn.Sequential, with_activations: bool) -> nn.Sequ
     )
 
 
-def training_step(network: nn.Sequential, images: Tensor, setting: Setting) -> Step:
+def training_step(network: nn.Sequential, images: Tensor, setting: Setting, wrap: Wrap) -> Step:
     labels = torch.randint(1000, images.shape[:1])
     # A low rate keeps the one batch from being learnt, which would bring denormal gradients.
     optimiser = torch_networks.optimiser(network, rate=1e-6)
@@ -38,6 +39,7 @@ def training_step(network: nn.Sequential, images: Tensor, setting: Setting) -> S
         network = torch.compile(network, dynamic=False)
     elif setting.compiled != "none":
         network = compile_pointwise(network, with_activations=setting.compiled == "pointwise")
+    network = wrap(network)
 
     def step() -> None:
         with torch.autocast("cpu", torch.bfloat16, enabled=setting.precision == "bf16"):
@@ -57,11 +59,14 @@ def inference_step(network: nn.Sequential, images: Tensor, setting: Setting) -> 
     return lambda: network(images)
 
 
-def pytorch_step(row: Row, setting: Setting) -> Step:
+def pytorch_step(row: Row, setting: Setting, wrap: Wrap = lambda network: network) -> Step:
+    """`wrap` is applied to a network that trains."""
     torch.set_num_threads(row.threads)
     torch.set_flush_denormal(True)
     layout = torch.channels_last if setting.layout == "channels-last" else torch.contiguous_format
     element = torch.bfloat16 if setting.precision == "bf16" else torch.float32
     network = torch_networks.build(row.network, row.size).to(memory_format=layout)
     images = torch.randn(row.batch, 3, row.size, row.size).to(element, memory_format=layout)
-    return (training_step if row.mode == "train" else inference_step)(network, images, setting)
+    if row.mode == "train":
+        return training_step(network, images, setting, wrap)
+    return inference_step(network, images, setting)

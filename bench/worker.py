@@ -9,15 +9,39 @@ import os
 import resource
 import sys
 import time
+from collections.abc import Callable
+from typing import TextIO
 
 from bench.settings import Row, Setting
 
 WARM_UP_SECONDS = 0.5
 
 
-def main() -> None:
+def take_stdout() -> TextIO:
+    """For the answers. Whatever the libraries print goes to standard error."""
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # whatever the libraries print
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    return answers
+
+
+def serve(step: Callable[[], object], batch: int, answers: TextIO) -> None:
+    def run(steps: int, at_least_seconds: float = 0) -> None:
+        start, done = time.perf_counter(), 0
+        while done < steps or time.perf_counter() - start < at_least_seconds:
+            step()
+            done += 1
+        rate = done * batch / (time.perf_counter() - start)
+        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(json.dumps({"images_per_second": rate, "peak_memory_mb": memory}), file=answers)
+
+    step()  # compiles and allocates
+    run(1, WARM_UP_SECONDS)
+    for line in sys.stdin:
+        run(int(line))
+
+
+def main() -> None:
+    answers = take_stdout()
     row, setting = Row(**json.loads(sys.argv[1])), Setting(**json.loads(sys.argv[2]))
     # Imported late, so that no rival's memory counts another's libraries.
     if setting.engine == "PyTorch":
@@ -28,20 +52,7 @@ def main() -> None:
         from bench.onnx_steps import onnx_step
 
         step = onnx_step(row, setting, sys.argv[3])
-
-    def run(steps: int, at_least_seconds: float = 0) -> None:
-        start, done = time.perf_counter(), 0
-        while done < steps or time.perf_counter() - start < at_least_seconds:
-            step()
-            done += 1
-        rate = done * row.batch / (time.perf_counter() - start)
-        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        print(json.dumps({"images_per_second": rate, "peak_memory_mb": memory}), file=answers)
-
-    step()  # compiles and allocates
-    run(1, WARM_UP_SECONDS)
-    for line in sys.stdin:
-        run(int(line))
+    serve(step, row.batch, answers)
 
 
 if __name__ == "__main__":

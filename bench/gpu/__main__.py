@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from bench.gpu import checks, timings, training
+from bench.gpu import checks, nccl, timings, training
 from bench.gpu.host import Host, PartError, Row
 
 Part = Callable[[Host], Iterator[Row]]
@@ -20,6 +20,7 @@ CHECKS: dict[str, Part] = {
     "sanitize": checks.sanitize,
     "train": training.train,
     "fine-tune": training.fine_tune,
+    "nccl": nccl.nccl,
 }
 PARTS = (*CHECKS, "steps", "start", "epochs")
 

@@ -5,6 +5,7 @@
 #include "backend/cuda/host_backend.h"
 #include "backend/cuda/kernels/channel_sums.h"
 #include "support/conformance.h"
+#include "support/spread_trial.h"
 
 namespace rectifier::backend::cuda {
 namespace {
@@ -42,6 +43,14 @@ TEST_P(KernelsOnHost, PassTheTableOfCases) {
                            "cut"}) {
     EXPECT_TRUE(kernels.contains(name)) << "no case reaches " << name;
   }
+}
+
+TEST_P(KernelsOnHost, MakeOneRanksUpdateOnSeveral) {
+  const Precision precision = GetParam();
+  const auto make = [&](ThreadPool&) { return std::make_unique<test::HostBackend>(precision, 1); };
+  plan::Case test = test::like_alexnet_in_parts();
+  test.options.clip = 0.5F;
+  test::expect_every_scheme_agrees(make, test, {3}, precision == Precision::fp32 ? 1e-5 : 0.05);
 }
 
 TEST_P(KernelsOnHost, TrainAsTheReferenceDoes) {

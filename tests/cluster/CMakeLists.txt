@@ -1,0 +1,1 @@
+rectifier_tests(cluster rectifier_cluster)
