@@ -25,12 +25,10 @@ bool speaks = true;
 
 class SilentConsole final : public Console {
  public:
-  using Console::Console;
+  SilentConsole() : Console(true) {}
 
+  void warning(const std::string& /*message*/) override {}
   void print(std::string_view /*text*/) override {}
-
- private:
-  void show(const std::string& /*text*/) override {}
 };
 
 int run(const std::vector<std::string>& words) {
@@ -50,7 +48,7 @@ int run(const std::vector<std::string>& words) {
     speaks = this_rank().index == 0;
   }
   const auto console =
-      speaks ? std::make_unique<Console>(command->quiet) : std::make_unique<SilentConsole>(true);
+      speaks ? std::make_unique<Console>(command->quiet) : std::make_unique<SilentConsole>();
   const int code = command->run(*console);
   if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return code;
   if (stop_signal() == SIGPIPE) return signal_base + SIGPIPE;

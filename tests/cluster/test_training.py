@@ -103,8 +103,7 @@ def test_ranks_end_on_one_ranks_weights(home, alone, tmp_path, scheme, count):
     assert_same_run(run, alone[0])
     # One rank speaks, and each image was scored once.
     assert result.stderr.count("Epoch 2/2") == result.stderr.count("broken.png, which") == 1
-    scored = [one["epochs"][-1]["validation"]["images"] for one in (json.loads(result.stdout), alone[1])]
-    assert scored[0] == scored[1]
+    assert json.loads(result.stdout)["validation"]["images"] == alone[1]["validation"]["images"]
     assert (run / "report.html").exists()
 
 
@@ -151,9 +150,10 @@ def test_one_ranks_error_is_shown_once(home, tmp_path):
     assert result.stderr.count("error: On rank 1:") == 1
 
 
-def start_long_run(home, run, start, *more):
+def start_long_run(home, run, start, *more, device="cpu"):
     """Gives the process once there is a checkpoint."""
     command = [*start, PROGRAM, *words(home, run, epochs=300), *more]
+    command[command.index("cpu")] = device
     process = subprocess.Popen([str(word) for word in command], stderr=subprocess.PIPE, text=True)
     while not (run / "last.safetensors").exists():
         assert process.poll() is None, process.stderr.read()
@@ -162,10 +162,8 @@ def start_long_run(home, run, start, *more):
 
 
 def shorten(run):
-    """Leaves the run two more epochs."""
-    epochs = len((run / "metrics.csv").read_text().splitlines()) + 1 if (run / "metrics.csv").exists() else 2
     config = run / "config.toml"
-    config.write_text(config.read_text().replace("epochs = 300", f"epochs = {epochs + 20}"))
+    config.write_text(config.read_text().replace("epochs = 300", "epochs = 30"))
 
 
 def test_a_killed_rank_stops_all_and_others_resume(home, tmp_path):
@@ -179,12 +177,12 @@ def test_a_killed_rank_stops_all_and_others_resume(home, tmp_path):
     shorten(run)
     result = succeeded(on_ranks(2, "train", "--resume", run, "--parallel", "towers", "--json"))
     assert "on 2 ranks in place of 3" in result.stderr
-    assert json.loads(result.stdout)["epochs"][-1]["train_loss"] < 0.5
+    assert json.loads(result.stdout)["validation"]["top1_error"] < 0.2
 
 
 def test_a_list_of_devices_starts_ranks_that_save_on_ctrl_c(home, tmp_path):
     run = tmp_path / "run"
-    process = start_long_run(home, run, [], "--device", "cpu,cpu")
+    process = start_long_run(home, run, [], device="cpu,cpu")
     process.send_signal(signal.SIGINT)
     _, messages = process.communicate(timeout=30)
     assert process.returncode == 128 + signal.SIGINT

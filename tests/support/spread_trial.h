@@ -4,9 +4,11 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
+#include "base/thread_pool.h"
 #include "plan/conformance.h"
 #include "plan/engine.h"
 #include "plan/kernel_check.h"

@@ -8,6 +8,7 @@
 #include <array>
 #include <condition_variable>
 #include <cstdio>
+#include <cstdlib>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -220,6 +221,12 @@ std::unique_ptr<Transport> join() {
   int started = 0;
   MPI_Initialized(&started);
   if (started != 0) return nullptr;
+  // On one machine shared memory does everything, and TCP would only open ports and complain.
+  const char* here = std::getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+  const char* all = std::getenv("OMPI_COMM_WORLD_SIZE");
+  if (here != nullptr && all != nullptr && std::string_view(here) == all) {
+    setenv("OMPI_MCA_btl", "^tcp", 0);
+  }
   int granted = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &granted);
   if (granted < MPI_THREAD_SERIALIZED) refuse("This MPI allows no threads; use Open MPI 4 or 5.");
