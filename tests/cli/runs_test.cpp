@@ -49,7 +49,8 @@ TEST_F(Runs, AFolderHoldsTheRunAndIsNeverOverwritten) {
   EXPECT_THAT(ended.err, Not(HasSubstr("\r")));
   EXPECT_THAT(ended.out, HasSubstr("runs/data-1/report.html"));
   EXPECT_THAT(names_in("runs/data-1"),
-              testing::ElementsAre(".lock", "best.safetensors", "config.toml", "last.safetensors",
+              testing::ElementsAre(".lock", "best.safetensors", "config.toml",
+                                   "events.out.tfevents.rectifier", "last.safetensors",
                                    "metrics.csv", "report.html", "split.csv"));
   EXPECT_EQ(std::ranges::count(read_text(at("runs/data-1/metrics.csv")), '\n'), 4);
   EXPECT_THAT(read_text(at("runs/data-1/config.toml")), testing::StartsWith("format = 2\n"));

@@ -50,7 +50,8 @@ TEST_P(KernelsOnHost, MakeOneRanksUpdateOnSeveral) {
   const auto make = [&](ThreadPool&) { return std::make_unique<test::HostBackend>(precision, 1); };
   plan::Case test = test::like_alexnet_in_parts();
   test.options.clip = 0.5F;
-  test::expect_every_scheme_agrees(make, test, {3}, precision == Precision::fp32 ? 1e-5 : 0.05);
+  // In bf16, ranks round their parts of a gradient, and a unit may then cross a kink.
+  test::expect_every_scheme_agrees(make, test, {3}, precision == Precision::fp32 ? 1e-5 : 0.2);
 }
 
 TEST_P(KernelsOnHost, TrainAsTheReferenceDoes) {
