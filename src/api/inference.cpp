@@ -6,7 +6,6 @@
 
 #include "api/job.h"
 #include "base/error.h"
-#include "evaluate/ensemble.h"
 #include "train/clock.h"
 
 namespace rectifier::api {
@@ -33,6 +32,12 @@ Compute suited_to_size(Compute compute, double multiply_adds) {
   return compute;
 }
 
+std::vector<const model::Model*> models_of(const Inference& inference) {
+  std::vector<const model::Model*> models{&inference.model};
+  for (const model::Model& member : inference.with) models.push_back(&member);
+  return models;
+}
+
 /// A score that leaves out much of the data would mislead.
 void require_most_read(const data::Dataset& dataset, const Scored& scored) {
   const std::vector<data::Skipped>& unreadable = scored.skipped;
@@ -56,18 +61,24 @@ void require_most_read(const data::Dataset& dataset, const Scored& scored) {
 
 void infer(const Inference& inference, ThreadPool& pool, Observer& observer, Receiver receive) {
   if (inference.strict) refuse_skipped(inference.dataset.skipped);
-  std::vector<const model::Model*> models{&inference.model};
-  for (const model::Model& member : inference.with) models.push_back(&member);
-  const std::span<const std::string> classes =
-      inference.classes.empty() ? inference.model.classes : inference.classes;
-  evaluate::Ensemble ensemble(models, classes, inference.protocol, inference.features);
+  Kept own;
+  Kept& kept = inference.kept != nullptr ? *inference.kept : own;
+  if (!kept.ensemble) {
+    const std::span<const std::string> classes =
+        inference.classes.empty() ? inference.model.classes : inference.classes;
+    kept.ensemble.emplace(models_of(inference), classes, inference.protocol, inference.features);
+  }
   const int64_t total = std::ssize(inference.dataset.items);
-  const double work = static_cast<double>(total) * ensemble.multiply_adds();
-  const auto backend = open_backend(suited_to_size(inference.compute, work), pool, observer);
+  if (!kept.backend) {
+    const double work = static_cast<double>(total) * kept.ensemble->multiply_adds();
+    const Compute compute =
+        inference.kept != nullptr ? inference.compute : suited_to_size(inference.compute, work);
+    kept.backend = open_backend(compute, pool, observer);
+  }
 
   int64_t done = 0;
   train::Ticker ticker;
-  ensemble.run(inference.dataset, *backend, pool, [&](const evaluate::Results& results) {
+  kept.ensemble->run(inference.dataset, *kept.backend, pool, [&](const evaluate::Results& results) {
     if (inference.strict) refuse_skipped(results.skipped);
     require_finite(results.probabilities);
     receive(results);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -7,6 +9,7 @@
 #include "api/session.h"
 #include "base/function_ref.h"
 #include "data/dataset.h"
+#include "evaluate/ensemble.h"
 #include "evaluate/metrics.h"
 #include "evaluate/protocol.h"
 #include "evaluate/results.h"
@@ -14,6 +17,13 @@
 #include "rectifier/data.h"
 
 namespace rectifier::api {
+
+/// The device and the plans, for a caller that runs the same models and protocol again. The models
+/// and the pool must outlive it.
+struct Kept {
+  std::unique_ptr<backend::Backend> backend;
+  std::optional<evaluate::Ensemble> ensemble;
+};
 
 struct Inference {
   std::string task;  ///< for progress reports
@@ -28,6 +38,7 @@ struct Inference {
   std::span<const model::Model> with;  ///< the other members of an ensemble
   /// The order of the probabilities, if it is not that of `model`.
   std::span<const std::string> classes;
+  Kept* kept = nullptr;  ///< what it lacks is filled in
 };
 
 using Receiver = FunctionRef<void(const evaluate::Results&)>;

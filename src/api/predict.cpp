@@ -1,37 +1,19 @@
 #include "rectifier/predict.h"
 
-#include <algorithm>
-
+#include "api/guesses.h"
 #include "api/inference.h"
 #include "api/job.h"
 #include "api/protocol.h"
 #include "base/files.h"
-#include "evaluate/scores.h"
 #include "evaluate/tables.h"
 
 namespace rectifier {
-namespace {
-
-constexpr int default_top = 5;
-
-std::vector<Guess> guesses(std::span<const float> probabilities,
-                           const std::vector<std::string>& classes, int top) {
-  std::vector<Guess> result;
-  for (const int label : evaluate::top_classes(probabilities, top)) {
-    result.push_back({classes[label], probabilities[label]});
-  }
-  return result;
-}
-
-}  // namespace
 
 PredictResult predict(const PredictOptions& options,
                       const std::function<void(const Prediction&)>& receive, Observer& observer) {
   const api::Classifier classifier(options.model, options.protocol);
   const model::Model& model = classifier.model;
-  const int top =
-      std::min(model.graph.classes(),
-               api::count_option(options.top, "--top", model::limits::channels, default_top));
+  const int top = api::guess_count(options.top, model);
   std::optional<AtomicFile> csv;
   if (options.csv) {
     api::require_replaceable(*options.csv, "--csv", ".csv");
@@ -47,7 +29,7 @@ PredictResult predict(const PredictOptions& options,
     std::string rows;
     for (size_t row = 0; row < results.items.size(); ++row) {
       const Prediction prediction{images.items[results.items[row]].name,
-                                  guesses(results.probabilities_of(row), model.classes, top)};
+                                  api::guesses(results.probabilities_of(row), model.classes, top)};
       if (csv) rows += evaluate::prediction_row(prediction);
       receive(prediction);
       ++result.images;

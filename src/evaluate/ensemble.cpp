@@ -1,7 +1,6 @@
 #include "evaluate/ensemble.h"
 
 #include <algorithm>
-#include <deque>
 #include <numeric>
 #include <optional>
 #include <string_view>
@@ -190,21 +189,41 @@ int Ensemble::batch_size(const backend::Backend& backend) const {
   return std::max(static_cast<int>(images), 1);
 }
 
+void Ensemble::plan_for(backend::Backend& backend, int images) {
+  if (&backend != backend_) planned_images_ = 0;
+  if (images <= planned_images_) return;
+  // Doubling spares a caller whose batches grow by one a new plan each time.
+  images = std::clamp(2 * planned_images_, images, batch_size(backend));
+  planned_images_ = 0;
+  runners_.clear();
+  for (const Member& member : members_)
+    runners_.push_back(std::make_unique<Runner>(member, resizes_, backend, images));
+  backend_ = &backend;
+  planned_images_ = images;
+}
+
+int Ensemble::plans_made() const {
+  int most = 0;
+  for (const auto& runner : runners_) most = std::max(most, runner->plans_made());
+  return most;
+}
+
 void Ensemble::run(const data::Dataset& dataset, backend::Backend& backend, ThreadPool& pool,
-                   FunctionRef<void(const Results&)> receive) {
+                   FunctionRef<void(const Results&)> receive, Share share) {
   if (dataset.items.empty()) return;
   const auto images = static_cast<int>(std::min<size_t>(batch_size(backend), dataset.items.size()));
+  const Rounds rounds(std::ssize(dataset.items), images, share);
   // The reader comes first, so that images are decoded while the engines plan.
-  PictureReader reader(dataset, resizes_, images, pool);
-  std::deque<Runner> runners;
-  for (const Member& member : members_) runners.emplace_back(member, resizes_, backend, images);
+  PictureReader reader(dataset, resizes_, rounds, pool);
+  // The batch chooses the kernels, so a short share plans for as many as a lone process does.
+  plan_for(backend, images);
 
   const bool has_totals =
       members_.size() == 1 && members_.front().views() == 1 && dataset.classes == classes_;
   std::vector<int> labels;
   std::vector<float> sums;
   std::vector<float> features;
-  while (!reader.done()) {
+  for (int64_t round = 0; round < rounds.count(); ++round) {
     const PictureBatch batch = reader.next();
     labels.clear();
     for (const uint32_t item : batch.items) {
@@ -213,13 +232,12 @@ void Ensemble::run(const data::Dataset& dataset, backend::Backend& backend, Thre
     sums.assign(batch.items.size() * classes_.size(), 0);
     features.clear();
     backend::Totals totals;
-    for (Runner& runner : runners) {
-      if (!batch.items.empty()) totals = runner.add(batch, labels, sums, features);
+    for (const auto& runner : runners_) {
+      if (!batch.items.empty()) totals = runner->add(batch, labels, sums, features);
     }
     receive({batch.items, batch.skipped, sums, features,
              has_totals ? std::optional(totals) : std::nullopt});
   }
-  plans_made_ = std::ranges::max_element(runners, {}, &Runner::plans_made)->plans_made();
 }
 
 }  // namespace rectifier::evaluate

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -30,12 +31,14 @@ class Ensemble {
   /// Roughly, for one ordinary photo.
   double multiply_adds() const;
 
-  /// Runs on every item in order, and calls `receive` for each batch.
+  /// Runs on the share's items in order, and calls `receive` for each round. An image's result does
+  /// not depend on the shares. The plans are kept for the next run, so the back end must outlive
+  /// the ensemble.
   void run(const data::Dataset& dataset, backend::Backend& backend, ThreadPool& pool,
-           FunctionRef<void(const Results&)> receive);
+           FunctionRef<void(const Results&)> receive, Share share = {});
 
-  /// The most plans that a member made for pictures of different sizes in the last run.
-  int plans_made() const { return plans_made_; }
+  /// The most plans that a member made for pictures of different sizes.
+  int plans_made() const;
 
  private:
   struct Member;
@@ -44,11 +47,14 @@ class Ensemble {
   void add_member(const model::Model& model, const Protocol& protocol, float share);
   /// The images that are read and run at once.
   int batch_size(const backend::Backend& backend) const;
+  void plan_for(backend::Backend& backend, int images);
 
   std::vector<std::string> classes_;
   std::vector<Member> members_;
   std::vector<Resize> resizes_;  ///< each once, however many members use it
-  int plans_made_ = 0;
+  std::vector<std::unique_ptr<Runner>> runners_;
+  const backend::Backend* backend_ = nullptr;  ///< of the runners
+  int planned_images_ = 0;
 };
 
 }  // namespace rectifier::evaluate

@@ -39,9 +39,9 @@ data::Size Resize::largest() const {
           std::min(longest_in_frames * frame.width, model::limits::side)};
 }
 
-PictureReader::PictureReader(const data::Dataset& dataset, std::vector<Resize> resizes, int batch,
-                             ThreadPool& pool)
-    : dataset_(dataset), resizes_(std::move(resizes)), batch_(batch), pool_(pool) {
+PictureReader::PictureReader(const data::Dataset& dataset, std::vector<Resize> resizes,
+                             Rounds rounds, ThreadPool& pool)
+    : dataset_(dataset), resizes_(std::move(resizes)), rounds_(rounds), pool_(pool) {
   read_ahead();
 }
 
@@ -58,7 +58,7 @@ PictureReader::~PictureReader() {
 
 PictureBatch PictureReader::next() {
   PictureBatch batch;
-  for (size_t taken = 0; taken < batch_ && !done(); ++taken) {
+  for (int64_t taken = 0; taken < rounds_.longest_run() && !pending_.empty(); ++taken) {
     Pending& first = pending_.front();
     try {
       pool_.wait(first.task);
@@ -74,9 +74,10 @@ PictureBatch PictureReader::next() {
 }
 
 void PictureReader::read_ahead() {
-  const size_t wanted = batch_ + pool_.size();
-  while (pending_.size() < wanted && started_ < dataset_.items.size()) {
-    Pending& pending = pending_.emplace_back(Pending{.item = started_++});
+  const size_t wanted = rounds_.longest_run() + pool_.size();
+  while (pending_.size() < wanted && rounds_.item(started_) < std::ssize(dataset_.items)) {
+    Pending& pending =
+        pending_.emplace_back(Pending{.item = static_cast<uint32_t>(rounds_.item(started_++))});
     pending.task = pool_.submit([this, &pending] {
       if (!abandoned_) pending.pictures = read(pending.item);
     });

@@ -9,6 +9,7 @@
 #include "base/thread_pool.h"
 #include "data/dataset.h"
 #include "data/framing.h"
+#include "evaluate/share.h"
 
 namespace rectifier::evaluate {
 
@@ -33,17 +34,17 @@ struct PictureBatch {
   std::vector<data::Skipped> skipped;
 };
 
-/// Decodes each item once and resizes it in every way, ahead of its use and in order. The pool and
-/// the data must outlive it.
+/// Decodes each item of a share once and resizes it in every way, ahead of its use and in order.
+/// The pool and the data must outlive it.
 class PictureReader {
  public:
-  PictureReader(const data::Dataset& dataset, std::vector<Resize> resizes, int batch,
+  PictureReader(const data::Dataset& dataset, std::vector<Resize> resizes, Rounds rounds,
                 ThreadPool& pool);
   ~PictureReader();
   PictureReader(const PictureReader&) = delete;
   PictureReader& operator=(const PictureReader&) = delete;
 
-  bool done() const { return pending_.empty(); }
+  /// The next round's.
   PictureBatch next();
 
  private:
@@ -58,10 +59,10 @@ class PictureReader {
 
   const data::Dataset& dataset_;
   std::vector<Resize> resizes_;
-  size_t batch_;
+  Rounds rounds_;
   ThreadPool& pool_;
   std::deque<Pending> pending_;
-  uint32_t started_ = 0;
+  int64_t started_ = 0;
   std::atomic<bool> abandoned_{false};
 };
 
