@@ -100,7 +100,7 @@ TEST_F(Protocols, HundredsOfSizesShareAFewPlansAndTheirMemory) {
 
 TEST_F(Protocols, OfASliverOnlyFourFramesAreKept) {
   const data::Dataset dataset = pictures("slivers", {{30, 4000}, {4000, 1}, {40, 60}});
-  PictureReader reader(dataset, resizes_for(model, {Views::dense, {256}}), 3, pool);
+  PictureReader reader(dataset, resizes_for(model, {Views::dense, {256}}), {3, 3, {}}, pool);
   const PictureBatch batch = reader.next();
   EXPECT_EQ(batch.pictures[0][0].image.size, (data::Size{256, 1024}));
   EXPECT_EQ(batch.pictures[1][0].image.size, (data::Size{1024, 256}));
