@@ -34,6 +34,10 @@ class Unconnected:
 class Ddp(Worker):
     module = "bench.ranks.ddp"
 
+    def __init__(self, row: Row, name: str) -> None:
+        super().__init__(row, replace(untuned_pytorch(row), engine=name))
+        self.name = name
+
 
 def compare(network: str, schemes: list[str], steps: int, rounds: int) -> None:
     row = Row(network, "train", 128, threads=1)
@@ -42,8 +46,8 @@ def compare(network: str, schemes: list[str], steps: int, rounds: int) -> None:
     default = Ranks(row, None)
     with ExitStack() as stack:
         rivals = [
-            stack.enter_context(closing(Ddp(row, replace(untuned_pytorch(row), engine=engine))))
-            for engine in ("DDP, fp32 gradients", "DDP, bf16 gradients")
+            stack.enter_context(closing(Ddp(row, name)))
+            for name in ("DDP, fp32 gradients", "DDP, bf16 gradients")
         ]
         others = [Ranks(row, scheme) for scheme in schemes]
         everyone: list[Contestant] = [default, alone, Unconnected(row), *others, *rivals]

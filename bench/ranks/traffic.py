@@ -10,25 +10,24 @@ from bench.ranks.hosts import Hosts, two_hosts
 SCHEMES = ("data", "hybrid", "he", "towers")
 
 
-def bench(start: list[str], network: str, scheme: str, steps: int) -> dict[str, Any]:
-    words = ["bench", network, "--parallel", scheme, "--steps", str(steps), "--threads", "1"]
+def bench(start: list[str], network: str, scheme: str, *more: str) -> dict[str, Any]:
+    words = ["bench", network, "--parallel", scheme, "--threads", "1", *more]
     command = [*start, str(PROGRAM), *words, "--device", "cpu", "--json"]
     return dict(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
 
 
 def carried(hosts: Hosts, network: str, scheme: str, steps: int) -> tuple[int, dict[str, Any]]:
     before = hosts.bytes_carried()
-    result = bench(hosts.mpirun(), network, scheme, steps)
+    result = bench(hosts.mpirun(), network, scheme, "--steps", str(steps))
     return hosts.bytes_carried() - before, result
 
 
 def measure(network: str, steps: int) -> None:
-    print(f"\n| {network} | MB counted | MB on the wire | images/s |\n|---|--:|--:|--:|")
+    print(f"\n| {network} | MB counted | MB on the wire |\n|---|--:|--:|")
     with two_hosts() as hosts:
         for scheme in SCHEMES:
             # The difference leaves out the start and the warm-up.
             short, _ = carried(hosts, network, scheme, 1)
             long, result = carried(hosts, network, scheme, 1 + steps)
             cells = (result["bytes_per_step"] / 1e6, (long - short) / steps / 1e6)
-            rate = result["images_per_second"]
-            print(f"| `{scheme}` | {cells[0]:.1f} | {cells[1]:.1f} | {rate:.1f} |", flush=True)
+            print(f"| `{scheme}` | {cells[0]:.1f} | {cells[1]:.1f} |", flush=True)

@@ -14,6 +14,8 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/function_ref.h"
+#include "cluster/mpi/sums.h"
 #include "cluster/mpi/watch.h"
 
 namespace rectifier::cluster {
@@ -29,6 +31,8 @@ constexpr auto longest_spin = 50ms;
 constexpr auto nap = 200us;
 /// How often sums are moved along while the step goes on.
 constexpr auto progress_interval = 1ms;
+/// So few are waited for at once, and are not worth waking the second thread.
+constexpr size_t few_numbers = 256;
 /// What a rank gets to end its job after a failure, and the first one to show the message.
 constexpr int grace_ticks = 50;
 
@@ -106,23 +110,20 @@ class Mpi final : public Transport {
     };
     post(receives, MPI_Irecv);
     post(sends, MPI_Isend);
-    if (!wait(requests, true)) raise_failure();
+    if (!wait([&] { return test(requests); }, true)) raise_failure();
   }
 
   void start_sum(float* values, size_t count) override {
     const std::scoped_lock lock(mutex_);
     raise_failure();
-    for (size_t done = 0; done < count; done += longest_piece) {
-      note(MPI_Iallreduce(MPI_IN_PLACE, values + done,
-                          static_cast<int>(std::min(longest_piece, count - done)), MPI_FLOAT,
-                          MPI_SUM, work_, &sums_.emplace_back(MPI_REQUEST_NULL)));
-    }
-    wake_.notify_one();
+    sums_.add({values, count});
+    advance_sums();
+    if (count > few_numbers) wake_.notify_one();
   }
 
   void finish_sums() override {
     const std::scoped_lock lock(mutex_);
-    if (!wait(sums_, true)) raise_failure();
+    if (!wait([&] { return advance_sums(); }, true)) raise_failure();
   }
 
  private:
@@ -134,21 +135,26 @@ class Mpi final : public Transport {
     if (status != MPI_SUCCESS) watch_.report(failure_of(status));
   }
 
-  /// Clears the requests if all are done.
-  void advance(std::vector<MPI_Request>& requests) {
+  // Each is true once all is done.
+  bool test(std::vector<MPI_Request>& requests) {
     int done = 0;
-    const int status =
-        MPI_Testall(static_cast<int>(requests.size()), requests.data(), &done, MPI_STATUSES_IGNORE);
-    note(status);
-    if (done != 0 && status == MPI_SUCCESS) requests.clear();
+    note(MPI_Testall(static_cast<int>(requests.size()), requests.data(), &done,
+                     MPI_STATUSES_IGNORE));
+    return done != 0 && !watch_.failure();
+  }
+  bool advance_sums() {
+    note(sums_.advance());
+    return sums_.done();
   }
 
   /// False after a failure.
-  bool wait(std::vector<MPI_Request>& requests, bool needs_all) {
-    const auto spin_until = std::chrono::steady_clock::now() + longest_spin;
+  bool wait(FunctionRef<bool()> done, bool needs_all) {
+    auto spin_until = std::chrono::steady_clock::now() + longest_spin;
     while (!watch_.failure()) {
-      advance(requests);
-      if (requests.empty()) return true;
+      const size_t pieces = sums_.pieces_left();
+      if (done()) return true;
+      if (sums_.pieces_left() < pieces)
+        spin_until = std::chrono::steady_clock::now() + longest_spin;
       watch_.keep(needs_all);
       if (std::chrono::steady_clock::now() < spin_until) {
         std::this_thread::yield();
@@ -162,8 +168,7 @@ class Mpi final : public Transport {
   void keep_watch() {
     std::unique_lock lock(mutex_);
     while (!ending_) {
-      const bool summing = !sums_.empty() && !watch_.failure();
-      if (summing) advance(sums_);
+      const bool summing = !watch_.failure() && !advance_sums();
       // After a failure MPI would write to buffers that the job is freeing.
       if (!watch_.failure()) watch_.keep(false);
       // The job may be waiting for a GPU that waits for the lost rank.
@@ -180,7 +185,7 @@ class Mpi final : public Transport {
     watch_.start_leaving();
     std::vector<MPI_Request> barrier(1);
     MPI_Ibarrier(parting_, barrier.data());
-    return wait(barrier, false);
+    return wait([&] { return test(barrier); }, false);
   }
 
   /// A launcher kills the other ranks when one ends, so none ends before the message is out.
@@ -210,7 +215,7 @@ class Mpi final : public Transport {
   std::mutex mutex_;  // over every call of MPI, and all below
   std::condition_variable wake_;
   Watch watch_{own_channel(), index_, count_};
-  std::vector<MPI_Request> sums_;
+  Sums sums_{own_channel(), index_, count_};
   bool job_ended_ = false;
   bool ending_ = false;
   int ticks_stuck_ = 0;
