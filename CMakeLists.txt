@@ -21,7 +21,7 @@ find_package(fmt REQUIRED)
 # A folder uses only the folders before it.
 set(folders base model backend cluster plan)
 if(NOT RECTIFIER_SANITIZE)
-  list(APPEND folders data evaluate exchange train search report api cli)
+  list(APPEND folders data evaluate exchange train search report reproduce api cli)
 endif()
 
 if(RECTIFIER_TESTS)

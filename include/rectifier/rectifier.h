@@ -14,5 +14,6 @@
 #include "rectifier/observer.h"
 #include "rectifier/predict.h"
 #include "rectifier/ranks.h"
+#include "rectifier/reproduce.h"
 #include "rectifier/search.h"
 #include "rectifier/train.h"

@@ -59,7 +59,8 @@ struct Subject {
   std::optional<data::Dataset> dataset;
 };
 
-Subject open(const InspectOptions& options, ThreadPool& pool) {
+Subject open(const InspectOptions& options, ThreadPool& pool, Observer& observer) {
+  const auto heed_stop = [&] { api::stop_if_requested(observer); };
   const bool has_data = options.signal && options.data;
   Subject subject;
   if (api::names_model(options.network)) {
@@ -67,11 +68,12 @@ Subject open(const InspectOptions& options, ThreadPool& pool) {
     const std::filesystem::path file = api::model_file(options.network);
     subject.model = model::load_model(file);
     if (has_data) {
-      subject.dataset = data::find_evaluation_set(*options.data, subject.model.classes,
-                                                  api::split_of(subject.model, file), pool);
+      subject.dataset =
+          data::find_evaluation_set(*options.data, subject.model.classes,
+                                    api::split_of(subject.model, file), pool, heed_stop);
     }
   } else {
-    if (has_data) subject.dataset = data::find_dataset(*options.data, pool);
+    if (has_data) subject.dataset = data::find_dataset(*options.data, pool, heed_stop);
     subject.model = untrained(options, subject.dataset);
   }
   return subject;
@@ -109,7 +111,7 @@ void add_signal(Inspection& inspection, Subject subject, const InspectOptions& o
 
 Inspection inspect(const InspectOptions& options, Observer& observer) {
   ThreadPool pool(options.signal ? api::thread_count(options.compute.threads) : 1);
-  Subject subject = open(options, pool);
+  Subject subject = open(options, pool, observer);
   const model::Model& model = subject.model;
   const model::Graph& graph = model.graph;
   Inspection inspection{graph.name, graph.parameter_count(), graph.multiply_adds(), model.classes,

@@ -29,6 +29,7 @@ class Probe {
         ThreadPool& pool);
 
   size_t size() const { return samples_.size(); }
+  std::span<const Sample> samples() const { return samples_; }
   bool is_grey() const;
   /// What gives these images a mean of 0 and a variance of 1 in each colour.
   model::Normalisation standardisation() const;

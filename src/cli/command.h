@@ -73,6 +73,7 @@ std::unique_ptr<Command> check_command();
 std::unique_ptr<Command> preview_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> bench_command();
+std::unique_ptr<Command> reproduce_command();
 std::unique_ptr<Command> devices_command();
 std::unique_ptr<Command> completion_command();
 

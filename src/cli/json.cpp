@@ -135,6 +135,13 @@ std::string json_line(const BenchResult& result) {
   return line(json);
 }
 
+std::string json_line(const std::vector<ExperimentInfo>& experiments) {
+  const auto experiment_json = [](const ExperimentInfo& info) {
+    return Json{{"name", info.name}, {"title", info.title}, {"data", info.data}};
+  };
+  return line({{"experiments", array_of(experiments, experiment_json)}});
+}
+
 std::string json_line(const std::vector<Device>& devices) {
   const auto device_json = [](const Device& device) {
     return Json{{"name", device.name},

@@ -16,6 +16,7 @@ std::string json_line(const DataCheck& check);
 std::string json_line(const PreviewResult& result);
 std::string json_line(const Inspection& inspection);
 std::string json_line(const BenchResult& result);
+std::string json_line(const std::vector<ExperimentInfo>& experiments);
 std::string json_line(const std::vector<Device>& devices);
 std::string json_line(const std::vector<DeviceCheck>& checks);
 

@@ -32,7 +32,7 @@ double tick_step(double range, int most_steps);
 /// Values at x = 1, 2, and so on. One that the axis cannot show, such as a NaN, is left out.
 struct Series {
   std::string name;   ///< plain text
-  std::string style;  ///< "blue", "orange" or "green", and perhaps " dashed"
+  std::string style;  ///< "blue", "orange", "green" or "purple", and perhaps " dashed"
   std::vector<double> values;
   std::vector<Interval> band;  ///< shaded around each value; may be empty
 };

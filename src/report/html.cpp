@@ -76,6 +76,14 @@ std::string grouped(int64_t number) { return fmt::to_string(fmt::group_digits(nu
 
 std::string images(int64_t count) { return grouped(count) + (count == 1 ? " image" : " images"); }
 
+std::string duration(double seconds) {
+  constexpr double hour = 3600;
+  if (seconds < 100) return fmt::format("{:.1f} s", seconds);
+  if (seconds < 6000) return fmt::format("{:.1f} min", seconds / 60);
+  return seconds < 100 * hour ? fmt::format("{:.1f} h", seconds / hour)
+                              : fmt::format("{:.0f} days", seconds / (24 * hour));
+}
+
 std::string embed(const Picture& picture) {
   const std::string label = escape(shortened(picture.name));
   if (picture.file.empty()) {

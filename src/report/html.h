@@ -26,6 +26,8 @@ std::string percent(std::optional<double> fraction, int decimals = 1);
 std::string grouped(int64_t number);
 /// "1 image", "1,000 images"
 std::string images(int64_t count);
+/// "42.0 s", "3.1 min", "2.1 h", "12 days"
+std::string duration(double seconds);
 
 /// The picture itself, within the page.
 std::string embed(const Picture& picture);

@@ -37,12 +37,6 @@ std::string score_tiles(const Report& report) {
   return html + tile("Loss", fmt::format("{:.3f}", scores->loss), "on " + images(scores->images));
 }
 
-std::string duration(double seconds) {
-  if (seconds < 100) return fmt::format("{:.1f} s", seconds);
-  return seconds < 6000 ? fmt::format("{:.1f} min", seconds / 60)
-                        : fmt::format("{:.1f} h", seconds / 3600);
-}
-
 std::string run_tiles(const Training& training) {
   if (training.epochs == 0 || training.history.empty()) return {};
   double seconds = 0;
@@ -65,19 +59,22 @@ std::vector<Section> sections_of(const Report& report) {
   for (const auto make : {neighbours_section, filters_section, slopes_section, signal_section}) {
     sections.push_back(make(report));
   }
-  std::erase_if(sections, [](const Section& section) { return section.body.empty(); });
   return sections;
 }
 
-std::string contents(const std::vector<Section>& sections) {
+}  // namespace
+
+std::string with_contents(std::vector<Section> sections) {
+  std::erase_if(sections, [](const Section& section) { return section.body.empty(); });
   std::string links;
+  std::string html;
   for (const Section& section : sections) {
     links += fmt::format(R"(<a href="#{0}">{0}</a>)", section.link);
+    html += fmt::format("<section id=\"{}\">\n<h2>{}</h2>\n<p>{}</p>\n{}</section>\n", section.link,
+                        section.heading, section.lead, section.body);
   }
-  return sections.size() > 1 ? fmt::format("<nav>{}</nav>\n", links) : "";
+  return sections.size() > 1 ? fmt::format("<nav>{}</nav>\n{}", links, html) : html;
 }
-
-}  // namespace
 
 std::string render(const Report& report) {
   std::string body;
@@ -88,12 +85,8 @@ std::string render(const Report& report) {
   if (report.training.history.empty() && !report.metrics) {
     body += "<p>No epoch has ended yet.</p>\n";
   }
-  const std::vector<Section> sections = sections_of(report);
-  body += tiles(score_tiles(report) + run_tiles(report.training)) + contents(sections);
-  for (const Section& section : sections) {
-    body += fmt::format("<section id=\"{}\">\n<h2>{}</h2>\n<p>{}</p>\n{}</section>\n", section.link,
-                        section.heading, section.lead, section.body);
-  }
+  body += tiles(score_tiles(report) + run_tiles(report.training));
+  body += with_contents(sections_of(report));
   if (!report.settings.empty()) {
     body += folded("Settings", fmt::format("<pre>{}</pre>", escape(report.settings)));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "report/report.h"
 
@@ -13,6 +14,9 @@ struct Section {
   std::string lead;  ///< what to look for
   std::string body;
 };
+
+/// Those that apply, after a list of links to them.
+std::string with_contents(std::vector<Section> sections);
 
 Section curves_section(const Report& report);
 

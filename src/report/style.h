@@ -6,9 +6,11 @@ namespace rectifier::report {
 
 constexpr std::string_view style_sheet = R"css(
 :root { color-scheme: light dark; --page: #f5f6f8; --card: #fff; --ink: #1c2430; --faint: #5b6675;
-  --rule: #e1e5ea; --blue: #1f6fc4; --orange: #c05108; --green: #23815a; --grey: #8a95a3; }
+  --rule: #e1e5ea; --blue: #1f6fc4; --orange: #c05108; --green: #23815a; --grey: #8a95a3;
+  --purple: #8a45b8; }
 @media (prefers-color-scheme: dark) { :root { --page: #14181e; --card: #1d232b; --ink: #e6eaef;
-  --faint: #9aa5b3; --rule: #323b46; --blue: #66aaf0; --orange: #f59b4f; --green: #5cc794; } }
+  --faint: #9aa5b3; --rule: #323b46; --blue: #66aaf0; --orange: #f59b4f; --green: #5cc794;
+  --purple: #c792ea; } }
 /* Pictures come in sixes, so that these leave no row half full. */
 :root { --cards: 2; --matches: 3; }
 @media (min-width: 34rem) { :root { --cards: 3; } }
@@ -19,6 +21,7 @@ body { max-width: 70rem; margin: 0 auto; padding: 1.5rem clamp(.6rem, 3vw, 1.5re
   background: var(--page); color: var(--ink); font: 15px/1.5 system-ui, sans-serif; }
 h1 { margin: 0 0 .3rem; font-size: 1.7rem; line-height: 1.2; }
 h2 { margin: 2.2rem 0 .1rem; font-size: 1.2rem; }
+h3 { margin: .8rem 0 0; font-size: 1rem; }
 h1, p, dt, dd, figcaption, pre { overflow-wrap: anywhere; }
 p { max-width: 56rem; margin: .1rem 0; color: var(--faint); }
 pre { margin: .5rem 0 0; font-size: .85rem; white-space: pre-wrap; }
@@ -26,7 +29,8 @@ nav { display: flex; flex-wrap: wrap; gap: .1rem 1.1rem; font-size: .9rem; }
 a { color: var(--blue); text-decoration: none; }
 a:hover { text-decoration: underline; }
 .blue { color: var(--blue); } .orange { color: var(--orange); }
-.green { color: var(--green); } .grey { color: var(--grey); }
+.green { color: var(--green); } .purple { color: var(--purple); }
+.grey { color: var(--grey); }
 .name { display: block; overflow: hidden; white-space: nowrap; text-overflow: ellipsis;
   text-align: left; }
 .whole { white-space: nowrap; }
@@ -41,6 +45,10 @@ a:hover { text-decoration: underline; }
 .tiles dt, .tiles dd { margin: 0; color: var(--faint); font-size: .82rem; }
 .tiles dt + dd { color: inherit; font-size: 1.5rem; font-weight: 600; line-height: 1.35; }
 .columns { grid-template-columns: repeat(auto-fit, minmax(min(25rem, 100%), 1fr)); }
+.facts { display: grid; grid-template-columns: fit-content(35%) 1fr; gap: .15rem 1rem;
+  margin: .4rem 0 0; font-size: .88rem; }
+.facts dt { color: var(--faint); }
+.facts dd { margin: 0; }
 summary { cursor: pointer; font-weight: 600; }
 figcaption { display: flex; flex-wrap: wrap; gap: 0 1rem; align-items: baseline; }
 figcaption b { margin-right: auto; font-weight: 600; }

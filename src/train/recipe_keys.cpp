@@ -120,26 +120,21 @@ struct Reader {
 };
 
 struct Writer {
-  const Recipe& recipe;
-  std::string text;
+  KeyValues values;
 
   template <class Value, class... Limits>
   void operator()(const char* key, const Value& value, const Limits&... limits) {
     if constexpr (requires { value.has_value(); }) {
       if (value) (*this)(key, *value, limits...);
     } else if constexpr (std::is_same_v<Value, std::string>) {
-      line(key, model::toml_string(value));
+      values.emplace_back(key, model::toml_string(value));
     } else if constexpr (std::is_enum_v<Value>) {
-      line(key, model::toml_string((limits, ...)[static_cast<size_t>(value)]));
+      values.emplace_back(key, model::toml_string((limits, ...)[static_cast<size_t>(value)]));
     } else if constexpr (std::is_arithmetic_v<Value>) {
-      line(key, fmt::to_string(value));
+      values.emplace_back(key, fmt::to_string(value));
     } else if (!value.empty()) {
-      line(key, fmt::format("[{}]", fmt::join(value, ", ")));
+      values.emplace_back(key, fmt::format("[{}]", fmt::join(value, ", ")));
     }
-  }
-
-  void line(const char* key, const std::string& value) {
-    if (unmet_need(key, recipe).empty()) text += fmt::format("{} = {}\n", key, value);
   }
 };
 
@@ -182,10 +177,18 @@ std::set<std::string> read_keys(model::TomlTable& table, Recipe& recipe) {
   return reader.found;
 }
 
-std::string to_toml(const Recipe& recipe) {
-  Writer writer{recipe, {}};
+KeyValues toml_values(const Recipe& recipe) {
+  Writer writer;
   for_each_key(recipe, writer);
-  return writer.text;
+  return writer.values;
+}
+
+std::string to_toml(const Recipe& recipe) {
+  std::string text;
+  for (const auto& [key, value] : toml_values(recipe)) {
+    if (unmet_need(key, recipe).empty()) text += fmt::format("{} = {}\n", key, value);
+  }
+  return text;
 }
 
 }  // namespace rectifier::train

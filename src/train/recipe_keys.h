@@ -3,6 +3,8 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "model/toml_table.h"
 #include "train/recipe.h"
@@ -13,6 +15,11 @@ namespace rectifier::train {
 /// Sets the members whose keys the table has, and returns those keys. The caller finishes the
 /// table.
 std::set<std::string> read_keys(model::TomlTable& table, Recipe& recipe);
+
+using KeyValues = std::vector<std::pair<std::string, std::string>>;
+
+/// Each key that has a value, with that value as TOML.
+KeyValues toml_values(const Recipe& recipe);
 
 /// A line for each key that has a value and an effect.
 std::string to_toml(const Recipe& recipe);

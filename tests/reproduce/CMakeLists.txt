@@ -1,0 +1,1 @@
+rectifier_tests(reproduce rectifier_reproduce)
