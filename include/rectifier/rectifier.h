@@ -9,6 +9,7 @@
 #include "rectifier/error.h"
 #include "rectifier/evaluate.h"
 #include "rectifier/exchange.h"
+#include "rectifier/model.h"
 #include "rectifier/names.h"
 #include "rectifier/network.h"
 #include "rectifier/observer.h"
