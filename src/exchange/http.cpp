@@ -23,7 +23,13 @@ constexpr long most_redirects = 10;
 /// libcurl and the libraries that it needs would slow the start of commands that never download.
 class Curl {
  private:
-  void* library_ = dlopen("libcurl.so.4", RTLD_NOW | RTLD_LOCAL);
+  /// In the Python package it has a name of its own, so that no other package's is taken for it.
+  static void* load() {
+    void* own = dlopen("libcurl-rectifier.so.4", RTLD_NOW | RTLD_LOCAL);
+    return own != nullptr ? own : dlopen("libcurl.so.4", RTLD_NOW | RTLD_LOCAL);
+  }
+
+  void* library_ = load();
 
   template <class Function>
   Function* find(const char* name) const {
