@@ -10,9 +10,12 @@ configure = "$(TOOLS)/bin/cmake" -S . -B $(1) -G Ninja --log-level=WARNING \
 	-DCMAKE_CXX_COMPILER="$(TOOLS)/bin/g++" -DCMAKE_CXX_COMPILER_LAUNCHER="$(TOOLS)/bin/ccache" $(2)
 compile = "$(TOOLS)/bin/cmake" --build $(1) --parallel $(JOBS)
 run_tests = "$(TOOLS)/bin/ctest" --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
+# pip's build sets PYTHONPATH for another Python.
+tools_python = "$(TOOLS)/bin/python" -E -s
 JOBS ?= $(shell nproc)
+PREFIX ?= $(HOME)/.local
 
-.PHONY: all demo test sanitize lint format bench gpu-kit clean build-tools lint-tools peers
+.PHONY: all demo install package wheel stage test sanitize lint format bench gpu-kit clean build-tools lint-tools peers
 .NOTPARALLEL:
 
 all: build-tools
@@ -22,7 +25,21 @@ all: build-tools
 demo: all
 	@scripts/demo.sh
 
-test: build-tools peers
+install: all
+	@"$(TOOLS)/bin/cmake" --install build --prefix "$(PREFIX)"
+
+package: wheel
+	@$(tools_python) -m scripts.release archive
+	@cp build/wheel/*.whl dist && ls -sh dist/rectifier-*
+
+# The same build as pip's, which calls `make stage`.
+wheel: build-tools
+	+@$(tools_python) -m hatchling build --clean --target wheel --directory build/wheel
+
+stage: all
+	@$(tools_python) -m scripts.release stage
+
+test: wheel peers
 	@$(call configure,build,-DRECTIFIER_TESTS=ON)
 	@$(call compile,build)
 	@$(call run_tests,build)
