@@ -1,4 +1,4 @@
-"""Runs clang-format, clang-tidy, ruff and mypy, on the named files and folders or on everything.
+"""Runs clang-format, clang-tidy, the check on includes, ruff and mypy, on some files or on all.
 
 clang-tidy is slow, so a pass is remembered under a hash of all that it depended on.
 """
@@ -17,7 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(sys.executable).parent
 PASSES = ROOT / ".deps" / "lint-passes"
-SOURCE_FOLDERS = ("include", "src", "tests", "bench", "scripts")
+SOURCE_FOLDERS = ("include", "src", "tests", "python", "examples", "bench", "scripts")
 SETTINGS = (".clang-tidy", "environment.yml", "environment-lint.yml")
 CPP_SUFFIXES = {".h", ".cpp", ".cu", ".cuh"}
 # Warnings are left to the build's compiler, which also finds its environment's headers unasked.
@@ -103,8 +103,8 @@ def main() -> int:
     paths = [path.resolve() for path in options.paths] or [ROOT / name for name in SOURCE_FOLDERS]
     files = sorted({file for path in paths for file in (path, *path.rglob("*")) if file.is_file()})
 
-    results: list[bool] = []
-    if python := [file for file in files if file.suffix == ".py"]:
+    results = [] if options.paths else [run("python", "scripts/includes.py")]
+    if python := [file for file in files if file.suffix in (".py", ".pyi")]:
         results += lint_python(python, options.fix)
     if cpp := [file for file in files if file.suffix in CPP_SUFFIXES]:
         results += lint_cpp(cpp, options.fix)
