@@ -33,8 +33,11 @@ def speed_ups(network: str, scheme: str, gpus: int, sizes: tuple[float, float]) 
     """With none of the sums' time hidden behind the backward pass, and with up to half a step's."""
     gradients, each_image = sizes
     alone = BATCH / RATES[network]
-    compute = alone * (1 + (gpus - 1) * fc_share(network) if scheme == "he" else 1)
+    compute = alone
     exchanges = (gpus - 1) * BATCH * each_image / LINKS[gpus]
+    if scheme == "he":  # the first GPU does every fc product, and has both ways on its own link
+        compute *= 1 + (gpus - 1) * fc_share(network)
+        exchanges *= 2
     sums = 2 * (gpus - 1) / gpus * gradients / LINKS[gpus]
     exposed = (sums, max(0, sums - alone / 2))
     return " to ".join(f"{gpus * alone / (compute + exchanges + wait):.1f}" for wait in exposed)

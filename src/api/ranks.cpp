@@ -3,12 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <ranges>
 
 #include "api/ranks.h"
 #include "api/session.h"
 #include "backend/devices.h"
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/names.h"
 #include "data/bytes.h"
@@ -61,8 +61,7 @@ void warn_of_idle_cores(const cluster::Ranks& ranks, Observer& observer) {
   const int used = own_cores(ranks) * ranks.local_count();
   const auto cores = static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
   // Under Slurm the other cores are other people's.
-  if (ranks.core_sharers() > 1 || 2 * used > cores || std::getenv("SLURM_JOB_ID") != nullptr)
-    return;
+  if (ranks.core_sharers() > 1 || 2 * used > cores || !environment("SLURM_JOB_ID").empty()) return;
   observer.warning(fmt::format(
       "The ranks are tied to {} of this machine's {} cores; give mpirun --bind-to none to use all.",
       used, cores));

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "api/job.h"
 #include "api/networks.h"
 #include "api/ranks.h"
 #include "api/run.h"
@@ -74,6 +75,15 @@ void require_same_settings(train::Config config, const cluster::Ranks& ranks) {
   ranks.require_same("settings", to_toml(config));
 }
 
+data::Dataset find_on_ranks(const fs::path& path, api::Session& session, Observer& observer) {
+  data::Dataset dataset = data::find_dataset(path, session.pool, [&] {
+    session.ranks.check();
+    api::stop_if_requested(observer);
+  });
+  data::require_same_images(dataset, session.ranks, session.pool);
+  return dataset;
+}
+
 /// The trained model that the run starts from, if there is one.
 std::optional<model::Model> load_source(const train::RecipeRequest& request,
                                         const train::DataFacts& facts, Observer& observer) {
@@ -134,8 +144,7 @@ TrainResult start_run(const TrainOptions& options, const cluster::Ranks& ranks,
   check_request(request);
   api::check_scheme(options.parallel, ranks);
   api::Session session(options.compute, observer, ranks);
-  data::Dataset dataset = data::find_dataset(options.data, session.pool);
-  data::require_same_images(dataset, ranks, session.pool);
+  data::Dataset dataset = find_on_ranks(options.data, session, observer);
   refuse_idle_share(options, dataset);
   const train::DataFacts facts = train::facts_of(dataset, session.pool);
   std::optional<model::Model> source;
@@ -216,8 +225,7 @@ TrainResult resume_run(const ResumeOptions& options, const cluster::Ranks& ranks
   }
   observer.notice(fmt::format("Resuming in epoch {}, after {} of its steps{}.",
                               state.history.size() + 1, state.batches, had));
-  data::Dataset dataset = data::find_dataset(config.data, session.pool);
-  data::require_same_images(dataset, ranks, session.pool);
+  data::Dataset dataset = find_on_ranks(config.data, session, observer);
   api::Run run(files, config, std::move(dataset), {std::exchange(checkpoint, {})}, session,
                observer, clock);
   return result_of(files, config.recipe, run.train());

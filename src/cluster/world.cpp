@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/modules.h"
 #include "cluster/ranks.h"
@@ -14,8 +15,7 @@ constexpr const char* module_file = "librectifier_mpi.so";
 constexpr const char* way_out = "or set RECTIFIER_ALONE=1 to have each process work alone";
 
 int number_in(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value == nullptr ? 0 : static_cast<int>(std::strtol(value, nullptr, 10));
+  return static_cast<int>(std::strtol(environment(variable).c_str(), nullptr, 10));
 }
 
 /// By Open MPI's mpirun, another MPI's, or srun. A batch script is not a step of Slurm's.

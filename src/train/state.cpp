@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "model/json.h"
 
 namespace rectifier::train {
 namespace {
@@ -89,7 +90,7 @@ model::Metadata to_metadata(const State& state) {
 State state_from(const model::Metadata& metadata, const std::string& origin) {
   const auto found = metadata.find(state_key);
   try {
-    return parse_state(Json::parse(found != metadata.end() ? found->second : ""));
+    return parse_state(model::parse_json(found != metadata.end() ? found->second : "{}", origin));
   } catch (const Json::exception&) {
     refuse("{} does not hold a run's state; put the run's own file back, or start a new run.",
            origin);

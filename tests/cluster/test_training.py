@@ -150,9 +150,9 @@ def test_one_ranks_error_is_shown_once(home, tmp_path):
     assert result.stderr.count("error: On rank 1:") == 1
 
 
-def start_long_run(home, run, start, *more, device="cpu"):
+def start_long_run(home, run, start, *more, device="cpu", epochs=300):
     """Gives the process once there is a checkpoint."""
-    command = [*start, PROGRAM, *words(home, run, epochs=300), *more]
+    command = [*start, PROGRAM, *words(home, run, epochs=epochs), *more]
     command[command.index("cpu")] = device
     process = subprocess.Popen([str(word) for word in command], stderr=subprocess.PIPE, text=True)
     while not (run / "last.safetensors").exists():
@@ -178,6 +178,38 @@ def test_a_killed_rank_stops_all_and_others_resume(home, tmp_path):
     result = succeeded(on_ranks(2, "train", "--resume", run, "--parallel", "towers", "--json"))
     assert "on 2 ranks in place of 3" in result.stderr
     assert json.loads(result.stdout)["validation"]["top1_error"] < 0.2
+
+
+@pytest.mark.skipif("SLOW" not in os.environ, reason="waits 15 s for a heartbeat; set SLOW=1")
+@pytest.mark.parametrize("lost", [0, 2])
+def test_ranks_that_no_launcher_stops_miss_the_lost_one(home, tmp_path, lost):
+    start = [*mpirun(3), "--runtime-options", "recoverable"]
+    process = start_long_run(home, tmp_path / "run", start)
+    ranks = subprocess.check_output(["pgrep", "-P", str(process.pid)]).split()
+    os.kill(int(ranks[lost]), signal.SIGKILL)
+    _, messages = process.communicate(timeout=30)
+    assert f"error: Rank {lost} has stopped answering" in messages
+
+
+def test_a_resume_on_the_same_ranks_is_exact(home, tmp_path):
+    more = ["--parallel", "hybrid", "--set", "averaging=0.9"]
+    succeeded(on_ranks(2, *words(home, tmp_path / "whole", *more, epochs=40)))
+    process = start_long_run(home, tmp_path / "run", mpirun(2), *more, epochs=40)
+    for rank in subprocess.check_output(["pgrep", "-P", str(process.pid)]).split()[1:]:
+        os.kill(int(rank), signal.SIGTERM)
+    assert "Stopped and saved" in process.communicate(timeout=30)[1]
+    succeeded(on_ranks(2, "train", "--resume", tmp_path / "run"))
+    ours, theirs = (load_file(tmp_path / run / "last.safetensors") for run in ("run", "whole"))
+    for name, values in theirs.items():
+        np.testing.assert_array_equal(ours[name], values)
+
+
+def test_ranks_agree_on_a_time_budget_and_on_divergence(home, tmp_path):
+    command = ["train", home / "data", "--model", home / "net.toml", "--rebalance", *FAST]
+    succeeded(on_ranks(2, *command, "--time", "1s", "--out", tmp_path / "timed"))
+    result = on_ranks(2, *command, "--lr", "1e6", "--out", tmp_path / "wild")
+    assert result.returncode == 1
+    assert result.stderr.count("Training diverged") == 1
 
 
 def test_a_list_of_devices_starts_ranks_that_save_on_ctrl_c(home, tmp_path):

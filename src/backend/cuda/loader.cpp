@@ -3,12 +3,12 @@
 #include <dlfcn.h>
 #include <glob.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <ranges>
 #include <string_view>
 #include <vector>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/modules.h"
 
@@ -33,9 +33,9 @@ Function* function_in(void* library, const char* name) {
 
 /// The folders that an environment variable lists.
 std::vector<fs::path> folders_in(const char* variable) {
-  const char* value = std::getenv(variable);
+  const std::string value = environment(variable);
   std::vector<fs::path> folders;
-  for (const auto part : std::string_view(value == nullptr ? "" : value) | std::views::split(':')) {
+  for (const auto part : value | std::views::split(':')) {
     const fs::path folder(part.begin(), part.end());
     if (folder.is_absolute()) folders.push_back(folder);
   }

@@ -13,6 +13,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/function_ref.h"
 #include "cluster/mpi/sums.h"
@@ -227,9 +228,8 @@ std::unique_ptr<Transport> join() {
   MPI_Initialized(&started);
   if (started != 0) return nullptr;
   // On one machine shared memory does everything, and TCP would only open ports and complain.
-  const char* here = std::getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
-  const char* all = std::getenv("OMPI_COMM_WORLD_SIZE");
-  if (here != nullptr && all != nullptr && std::string_view(here) == all) {
+  const std::string here = environment("OMPI_COMM_WORLD_LOCAL_SIZE");
+  if (!here.empty() && here == environment("OMPI_COMM_WORLD_SIZE")) {
     setenv("OMPI_MCA_btl", "^tcp", 0);
   }
   int granted = 0;
