@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,10 @@ struct Rank {
 /// The first call waits for the other ranks. A process that was started by itself, or has started
 /// MPI for itself, is rank 0 of 1.
 Rank this_rank();
+
+/// Runs `job` on every rank, so that an exception on one comes out on all. Each job of this library
+/// does so by itself; this extends it to the caller's own code around one.
+void run_on_ranks(const std::string& name, const std::function<void()>& job);
 
 /// The devices of a list such as "cuda:0,1" or "cpu,cpu", each with its full name.
 std::vector<std::string> listed_devices(const std::string& device);

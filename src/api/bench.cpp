@@ -160,6 +160,7 @@ BenchResult measure(const BenchOptions& options, const cluster::Ranks& ranks, Ob
       "settings",
       fmt::format("{}batch {}\n{} steps\n{}\nprofile {}\ntraining {}", to_toml(recipe), step.batch,
                   asked_steps, api::scheme_name(step), options.profile, step.training));
+  api::require_same_network(network.graph, ranks);
   Bench bench(network.graph, train::view_for(recipe, network), step, session, observer);
 
   BenchResult result{network.graph.name};

@@ -12,6 +12,8 @@
 #include "base/error.h"
 #include "base/names.h"
 #include "data/bytes.h"
+#include "model/network.h"
+#include "plan/crew.h"
 #include "plan/placement.h"
 
 namespace rectifier {
@@ -46,7 +48,7 @@ std::string own_device(const std::string& asked, const cluster::Ranks& ranks) {
     return listed[ranks.local_index()];
   }
   if (ranks.local_count() == 1 || (asked != "auto" && asked != "cuda")) return asked;
-  // Slurm may show each rank its own GPU alone.
+  // A launcher may show each rank its own GPU alone.
   const std::vector<std::string> gpus = usable_gpus();
   return gpus.empty() ? asked : gpus[ranks.local_index() % gpus.size()];
 }
@@ -77,6 +79,15 @@ void require_same_model(const model::Model& model, const cluster::Ranks& ranks) 
   ranks.require_same("models", lines);
 }
 
+void require_same_network(model::Graph graph, const cluster::Ranks& ranks) {
+  graph.name = "network";  // it may come from the file's
+  ranks.require_same("networks", model::to_toml(graph));
+}
+
+void try_link(const Session& session) {
+  if (session.ranks.count() > 1) const plan::Crew crew(*session.backend, session.ranks);
+}
+
 void check_scheme(const std::optional<std::string>& name, const cluster::Ranks& ranks) {
   if (name && parse_scheme(*name) == plan::Scheme::towers && ranks.count() > 2) {
     refuse("--parallel towers is for 2 ranks, not {}; start 2, or use --parallel hybrid.",
@@ -90,7 +101,7 @@ plan::Options spread(plan::Options options, const model::Graph& graph, const Ses
   if (ranks == 1 && name.empty()) return options;
   options.ranks = &session.ranks;
   if (const int group = plan::least_images(graph, options);
-      group > 2 && divide_up(options.batch, group) < ranks) {
+      group > 2 && name != "towers" && divide_up(options.batch, group) < ranks) {
     options.norm_group = std::max(2, divide_up(options.batch, ranks));
   }
   const auto bytes = [&](plan::Scheme scheme) {
@@ -111,6 +122,10 @@ std::string scheme_name(const plan::Options& options) {
 }  // namespace api
 
 Rank this_rank() { return {cluster::world().index(), cluster::world().count()}; }
+
+void run_on_ranks(const std::string& name, const std::function<void()>& job) {
+  cluster::world().together(name, job);
+}
 
 std::vector<std::string> listed_devices(const std::string& device) {
   std::vector<std::string> devices;

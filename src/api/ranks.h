@@ -28,6 +28,11 @@ void warn_of_idle_cores(const cluster::Ranks& ranks, Observer& observer);
 /// Refuses unless all ranks have the same weights.
 void require_same_model(const model::Model& model, const cluster::Ranks& ranks);
 
+void require_same_network(model::Graph graph, const cluster::Ranks& ranks);
+
+/// Connects the ranks' devices once, so that a fault shows before the data are read.
+void try_link(const Session& session);
+
 /// Refuses a --parallel that is unknown, or not for that many ranks.
 void check_scheme(const std::optional<std::string>& name, const cluster::Ranks& ranks);
 

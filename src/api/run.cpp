@@ -131,6 +131,7 @@ void Run::start(data::Dataset dataset, std::optional<model::Model> loaded,
   const model::Model* source = loaded ? &*loaded : nullptr;
   model::Network network =
       train::build_network(recipe, static_cast<int>(dataset.classes.size()), source);
+  require_same_network(network.graph, session_.ranks);
   std::optional<train::Transfer> transfer;
   if (source != nullptr) {
     config_.new_layers = transfer.emplace(*source, network.graph, dataset.classes).new_layers();
@@ -277,7 +278,8 @@ void Run::announce_ranks() {
       data::counted(config_.ranks, "rank"), config_.parallel, static_cast<double>(bytes) / 1e6));
   if (options_.norm_group == config_.recipe.norm_group) return;
   observer_.notice(fmt::format(
-      "So that each rank has a group, batch normalisation takes {} images at a time, not {}.",
+      "So that the ranks can share the batch, batch normalisation takes {} images at a time, not "
+      "{}.",
       options_.norm_group, std::min<int64_t>(config_.recipe.norm_group, state_.batch_size)));
 }
 

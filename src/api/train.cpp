@@ -1,15 +1,19 @@
 #include "rectifier/train.h"
 
+#include <fmt/ranges.h>
+
 #include <utility>
 
 #include "api/job.h"
 #include "api/networks.h"
 #include "api/ranks.h"
 #include "api/run.h"
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "data/file_names.h"
 #include "exchange/import.h"
+#include "rectifier/ranks.h"
 #include "train/history.h"
 #include "train/settle.h"
 #include "train/transfer.h"
@@ -67,10 +71,15 @@ void record_session(train::Config& config, const api::Session& session, const Co
   config.parallel = parallel;
 }
 
-/// A rank may have its own threads, and its own copies of the files.
+/// A rank may have its own threads, and its own copies of the files, whose contents are compared
+/// elsewhere.
 void require_same_settings(train::Config config, const cluster::Ranks& ranks) {
   config.threads = 0;
   config.data.clear();
+  config.recipe_name.clear();
+  for (auto* file : {&config.recipe.model, &config.recipe.from}) {
+    if (*file) *file = "given";
+  }
   config.split_file = config.split_file.filename();
   ranks.require_same("settings", to_toml(config));
 }
@@ -82,6 +91,20 @@ data::Dataset find_on_ranks(const fs::path& path, api::Session& session, Observe
   });
   data::require_same_images(dataset, session.ranks, session.pool);
   return dataset;
+}
+
+/// Without the folder, but with what a resume on the same ranks needs.
+train::RunFiles files_on_ranks(const Compute& compute, const cluster::Ranks& ranks) {
+  train::RunFiles files;
+  if (ranks.count() == 1) return files;
+  const std::vector<std::string> devices = listed_devices(compute.device.value_or("auto"));
+  if (devices.size() > 1)
+    files.resume_options = fmt::format(" --device {}", fmt::join(devices, ","));
+  if (std::ssize(devices) == ranks.count()) return files;
+  files.launcher = environment("OMPI_COMM_WORLD_SIZE").empty()
+                       ? "srun "
+                       : fmt::format("mpirun -n {} ", ranks.count());
+  return files;
 }
 
 /// The trained model that the run starts from, if there is one.
@@ -144,6 +167,7 @@ TrainResult start_run(const TrainOptions& options, const cluster::Ranks& ranks,
   check_request(request);
   api::check_scheme(options.parallel, ranks);
   api::Session session(options.compute, observer, ranks);
+  api::try_link(session);
   data::Dataset dataset = find_on_ranks(options.data, session, observer);
   refuse_idle_share(options, dataset);
   const train::DataFacts facts = train::facts_of(dataset, session.pool);
@@ -162,7 +186,7 @@ TrainResult start_run(const TrainOptions& options, const cluster::Ranks& ranks,
     folder = options.out ? train::RunFolder::create(*options.out)
                          : train::RunFolder::create_for(options.data);
   }
-  train::RunFiles files;
+  train::RunFiles files = files_on_ranks(options.compute, ranks);
   std::optional<api::Run> run;
   try {
     files.folder = ranks.broadcast(folder ? folder->folder.string() : "");
@@ -196,7 +220,8 @@ TrainResult resume_run(const ResumeOptions& options, const cluster::Ranks& ranks
   api::check_scheme(options.parallel, ranks);
   std::optional<train::RunFolder> folder;
   if (ranks.first()) folder = train::RunFolder::open(options.run);
-  const train::RunFiles files{ranks.broadcast(folder ? folder->folder.string() : "")};
+  train::RunFiles files = files_on_ranks(options.compute, ranks);
+  files.folder = ranks.broadcast(folder ? folder->folder.string() : "");
   train::Config config = train::load_config(files.config());
   std::optional<api::Checkpoint> checkpoint = load_checkpoint(files);
   const train::State state = checkpoint ? checkpoint->state : train::State{};
@@ -215,6 +240,7 @@ TrainResult resume_run(const ResumeOptions& options, const cluster::Ranks& ranks
                                                 data::counted(ranks.count(), "rank"), config.ranks);
   const Compute compute = resumed_compute(options.compute, config, ranks.count());
   api::Session session(compute, observer, ranks);
+  api::try_link(session);
   record_session(config, session, compute,
                  options.parallel.value_or(as_many ? config.parallel : ""));
   require_same_settings(config, ranks);

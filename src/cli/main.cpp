@@ -49,7 +49,9 @@ int run(const std::vector<std::string>& words) {
   }
   const auto console =
       speaks ? std::make_unique<Console>(command->quiet) : std::make_unique<SilentConsole>();
-  const int code = command->run(*console);
+  int code = 0;
+  const auto job = [&] { code = command->run(*console); };
+  command->over_ranks != nullptr ? run_on_ranks(command->describe().name, job) : job();
   if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return code;
   if (stop_signal() == SIGPIPE) return signal_base + SIGPIPE;
   throw Error("Cannot write to standard output; free some space or write elsewhere.");

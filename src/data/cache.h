@@ -62,6 +62,8 @@ class CacheDraft {
 
   /// Takes `bytes` of the room under the limit, if that much is left.
   bool reserve(uint64_t bytes);
+  /// Keeps one part of that room, for one of so many drafts that are written at once.
+  void share_room(int sharers) { room_ = room_ / sharers; }
   /// Where the bytes went in the part, or nothing if the disk is full. Threads may append to
   /// different parts at once.
   std::optional<uint64_t> append(size_t part, Bytes bytes);

@@ -137,8 +137,9 @@ class Store::Pass {
         framing.whole() ? framing.target(typical_size(dataset, pool)) : framing.frame;
     const uint64_t expected = items_.size() * (typical.bytes() + sizeof(Record));
     find_earlier(expected);
-    draft_.emplace(store.key_, 1 + part_locks_.size(), expected + store.sums_.saved().size());
-    if (sharers > 1) draft_->reserve(cache_room() / sharers * (sharers - 1));
+    draft_.emplace(store.key_, 1 + part_locks_.size(),
+                   (expected + store.sums_.saved().size()) * sharers);
+    draft_->share_room(sharers);
     // Also leaves room for the training images' sums and the index of the validation images.
     index_fits_ =
         draft_->reserve(3 * (store.records_.size() * sizeof(Record) + store.sums_.saved().size()));

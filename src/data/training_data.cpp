@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <numeric>
 #include <optional>
 #include <unordered_set>
 
@@ -272,7 +273,12 @@ TrainingData::TrainingData(Dataset dataset, const TrainingOptions& options, Thre
 
   state.measure(progress);
   if (state.store->framing().whole()) state.store_validation(progress);
-  if (const size_t left = state.store->uncached_images(); left > 0) {
+  size_t left = state.store->uncached_images();
+  if (state.shared_out()) {
+    const std::vector<size_t> each = options.ranks->each(left);
+    left = std::reduce(each.begin(), each.end());
+  }
+  if (left > 0) {
     state.note(
         "The cache has no room for {}, which will be decoded in every epoch; "
         "RECTIFIER_CACHE_GB sets its size and RECTIFIER_CACHE its folder.",

@@ -156,6 +156,15 @@ Crew::Crew(backend::Backend& backend, const cluster::Ranks& ranks)
       device_link_(connect(backend, ranks)),
       link_(device_link_ ? *device_link_ : ranks.link()) {}
 
+/// An error may leave sums under way in memory that is about to be freed.
+Crew::~Crew() {
+  try {
+    if (!device_link_) link_.finish_sums();
+  } catch (const Error&) {
+    return;  // The link has stopped for good.
+  }
+}
+
 std::unique_ptr<backend::Kernel> Crew::make_kernel(const backend::Program& program,
                                                    const backend::Operation& operation) {
   if (const auto* op = std::get_if<backend::Exchange>(&operation)) {

@@ -14,6 +14,9 @@ class Crew {
  public:
   /// All ranks make theirs together.
   Crew(backend::Backend& backend, const cluster::Ranks& ranks);
+  ~Crew();
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
 
   /// Null unless the operation is a collective one. The program outlives the kernel.
   std::unique_ptr<backend::Kernel> make_kernel(const backend::Program& program,

@@ -60,9 +60,9 @@ class Engine::State {
         part(own_part(graph, options)),
         slots(part ? part->slots : std::vector{Range{0, options.batch}}),
         rank(part ? part->rank : 0),
+        crew(part ? std::make_unique<Crew>(device, *options.ranks) : nullptr),
         micro_batch(choose_micro_batch(job(), least_images(graph, options))),
         store(device),
-        crew(part ? std::make_unique<Crew>(device, *options.ranks) : nullptr),
         main(device, lower_main(job(), micro_batch), options.fuse, crew.get()) {
     const bool split = sums_gradients(job(), micro_batch);
     if (split || (part && options.training)) {
@@ -225,9 +225,9 @@ class Engine::State {
   std::unique_ptr<const Part> part;  ///< among ranks, like `crew`
   std::vector<Range> slots;          ///< by rank
   int rank;
+  std::unique_ptr<Crew> crew;  ///< takes its memory before the micro-batch is fitted
   int micro_batch;
   Store store;
-  std::unique_ptr<Crew> crew;
   std::shared_ptr<std::byte> arena;
   size_t arena_bytes = 0;
   uint64_t weights_version = 0;

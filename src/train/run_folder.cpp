@@ -74,7 +74,8 @@ std::string RunFiles::resume_command() const {
                       std::string_view("/._-").find(letter) != std::string_view::npos);
     word += letter == '\'' ? "'\\''" : std::string(1, letter);
   }
-  return fmt::format("rectifier train --resume {0}{1}{0}", plain ? "" : "'", word);
+  return fmt::format("{2}rectifier train --resume {0}{1}{0}{3}", plain ? "" : "'", word, launcher,
+                     resume_options);
 }
 
 RunFolder::RunFolder(const fs::path& path, bool made) : RunFiles{path}, made_(made) {

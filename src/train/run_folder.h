@@ -10,6 +10,9 @@ namespace rectifier::train {
 /// The files of a run.
 struct RunFiles {
   std::filesystem::path folder;
+  // What comes before and after the plain command that resumes, for a run on several ranks.
+  std::string launcher;
+  std::string resume_options;
 
   std::filesystem::path config() const { return folder / "config.toml"; }
   std::filesystem::path split() const { return folder / "split.csv"; }

@@ -55,7 +55,9 @@ State Trainer::run() {
       end_epoch();
     }
   } catch (const NotFinite& tensor) {
-    give_up(tensor.what(), steps_done());
+    // The other ranks are waiting for this one's save.
+    parts_.checkpoints.rescue_best();
+    throw diverged(tensor.what(), steps_done());
   }
   return state_;
 }
@@ -275,11 +277,16 @@ void Trainer::stop() {
 
 void Trainer::give_up(const std::string& what, int64_t step) {
   parts_.checkpoints.rescue_best();
+  parts_.ranks.barrier();
+  throw diverged(what, step);
+}
+
+Diverged Trainer::diverged(const std::string& what, int64_t step) const {
   const std::string kept =
       std::filesystem::exists(parts_.files.last())
           ? fmt::format(" (the last good checkpoint is {})", parts_.files.last().string())
           : "";
-  throw Diverged(fmt::format(
+  return Diverged(fmt::format(
       "Training diverged: {} is NaN or infinite at step {}, in epoch {}{}; start again with a "
       "lower rate, such as --lr {:.2g}.",
       what, step,

@@ -69,6 +69,7 @@ class Trainer {
   void save();
   [[noreturn]] void stop();
   [[noreturn]] void give_up(const std::string& what, int64_t step);
+  Diverged diverged(const std::string& what, int64_t step) const;
 
   Parts parts_;
   State state_;

@@ -122,7 +122,13 @@ def test_norms_mixing_and_fine_tuning_agree(home, tmp_path):
 
 
 def test_each_rank_caches_its_own_share(home, tmp_path):
-    succeeded(on_ranks(2, *words(home, tmp_path / "run", epochs=1)))
+    # An older entry fills over half of the cache.
+    older = tmp_path / "cache" / "data" / "older"
+    older.mkdir(parents=True)
+    (older / "sizes").write_text("600000\n")
+    (older / "0").write_bytes(bytes(600_000))
+    limit = {"RECTIFIER_CACHE_GB": "0.001"}
+    succeeded(on_ranks(2, *words(home, tmp_path / "run", epochs=1), env=limit))
     pixels = sorted(part.stat().st_size for part in (tmp_path / "cache" / "data").glob("*/1"))
     images = [size / (16 * 16 * 3) for size in pixels]
     assert sum(images) == IMAGES
@@ -134,6 +140,10 @@ def test_unlike_ranks_are_refused(home, tmp_path):
     result = on_unlike_ranks(first, [*first, "--seed", "5"])
     assert result.returncode == 2
     assert result.stderr.count("settings differ: rank 1 has 'seed = 5' where") == 1
+
+    (tmp_path / "stale.toml").write_text(NETWORK.replace("0.5", "0.1"))
+    result = on_unlike_ranks(first, words(home, tmp_path / "run", network=tmp_path / "stale.toml"))
+    assert "networks differ" in result.stderr
 
     copy = shutil.copytree(home / "data", tmp_path / "copy")
     shutil.copy(copy / "red" / "3.ppm", copy / "red" / "4.ppm")
@@ -148,6 +158,7 @@ def test_one_ranks_error_is_shown_once(home, tmp_path):
     result = on_unlike_ranks(first, words(home, tmp_path / "run", data="missing"))
     assert result.returncode == 2
     assert result.stderr.count("error: On rank 1:") == 1
+    assert "On rank 1: train needs DATA" in on_unlike_ranks(first, ["train"]).stderr
 
 
 def start_long_run(home, run, start, *more, device="cpu", epochs=300):
@@ -220,6 +231,7 @@ def test_a_list_of_devices_starts_ranks_that_save_on_ctrl_c(home, tmp_path):
     assert process.returncode == 128 + signal.SIGINT
     assert "Training on 2 ranks" in messages
     assert messages.count("Stopped and saved") == 1
+    assert messages.endswith(f"rectifier train --resume {run} --device cpu,cpu\n")
     shorten(run)
     succeeded(on_ranks(1, "train", "--resume", run))
 

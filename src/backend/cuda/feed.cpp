@@ -26,7 +26,8 @@ void Feed::expect_images(int64_t count, size_t bytes) {
 }
 
 void Feed::send(const Batch& batch, bool with_pixels, std::byte* header, FunctionRef<void()> use) {
-  Slot& slot = slots_.at(sent_++ % slots_.size());
+  Slot& slot = with_pixels ? slots_.at(sent_++ % slots_.size())
+                           : light_slots_.at(lights_sent_++ % light_slots_.size());
   check(cudaEventSynchronize(slot.done.get()), "finish a step");
   const auto shipment = with_pixels ? store_.plan(batch.samples) : ImageStore::Shipment{};
   const size_t used = header_bytes(batch.size());

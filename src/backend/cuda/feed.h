@@ -47,6 +47,9 @@ class Feed {
   ImageStore store_;
   std::array<Slot, 3> slots_;
   size_t sent_ = 0;
+  /// For graphs that read no pictures, of which a step among ranks has a dozen.
+  std::array<Slot, 32> light_slots_;
+  size_t lights_sent_ = 0;
 };
 
 }  // namespace rectifier::backend::cuda

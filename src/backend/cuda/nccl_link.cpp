@@ -1,9 +1,13 @@
 #include "backend/cuda/nccl_link.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <array>
+#include <chrono>
+#include <cstdio>
 #include <exception>
+#include <thread>
 
 #include "base/error.h"
 
@@ -42,6 +46,7 @@ struct Nccl {
   Transfer* send = find<Transfer>("ncclSend");
   Transfer* receive = find<Transfer>("ncclRecv");
   Reduce* all_reduce = find<Reduce>("ncclAllReduce");
+  int (*pending_error)(Communicator, int*) = find<int(Communicator, int*)>("ncclCommGetAsyncError");
   const char* (*last_error)(Communicator) = find<const char*(Communicator)>("ncclGetLastError");
 };
 
@@ -52,16 +57,15 @@ class NcclLink final : public Link {
     if (meeting.rank == 0) succeed(nccl_.make_id(&id));
     meeting.broadcast(std::as_writable_bytes(std::span(id.bytes)));
     succeed(nccl_.join(&communicator_, meeting.ranks, id, meeting.rank));
+    watch_ = std::jthread([this](const std::stop_token& stop) { keep_watch(stop); });
   }
 
   /// After an error the other ranks may never send what this one's streams are waiting for.
   ~NcclLink() override {
-    if (std::uncaught_exceptions() > 0) {
-      nccl_.abort(communicator_);
-      return;
-    }
-    cudaStreamSynchronize(work_);
-    nccl_.destroy(communicator_);
+    const bool failing = std::uncaught_exceptions() > 0;
+    if (!failing) cudaStreamSynchronize(work_);
+    watch_ = {};
+    (failing ? nccl_.abort : nccl_.destroy)(communicator_);
   }
   NcclLink(const NcclLink&) = delete;
   NcclLink& operator=(const NcclLink&) = delete;
@@ -86,10 +90,27 @@ class NcclLink final : public Link {
   void finish_sums() override { order_after(work_, sums_.get(), event_); }
 
  private:
+  /// After a fault of the network, NCCL's kernels never end. Aborting them would let half a sum
+  /// reach the weights and a checkpoint, so the process ends, and with it the other ranks.
+  void keep_watch(const std::stop_token& stop) const {
+    for (int status = 0; !stop.stop_requested();) {
+      nccl_.pending_error(communicator_, &status);
+      if (status != 0) {
+        std::fprintf(stderr,
+                     "error: NCCL lost its link to another GPU (%s); start again, with --resume "
+                     "for a run.\n",
+                     nccl_.last_error(communicator_));
+        _exit(1);
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    }
+  }
+
   void succeed(int status) const {
     if (status == 0) return;
     fail(
-        "NCCL failed with error {} ({}); give each rank a GPU of its own, or see why with "
+        "NCCL failed with error {} ({}); give each rank a GPU of its own, use --device cpu, or see "
+        "why with "
         "NCCL_DEBUG=INFO.",
         status, nccl_.last_error(nullptr));
   }
@@ -99,6 +120,7 @@ class NcclLink final : public Link {
   Stream sums_ = make_stream(Priority::high);
   Event event_ = make_event();
   Nccl::Communicator communicator_ = nullptr;
+  std::jthread watch_;
 };
 
 }  // namespace

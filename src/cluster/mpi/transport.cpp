@@ -34,7 +34,7 @@ constexpr auto nap = 200us;
 constexpr auto progress_interval = 1ms;
 /// So few are waited for at once, and are not worth waking the second thread.
 constexpr size_t few_numbers = 256;
-/// What a rank gets to end its job after a failure, and the first one to show the message.
+/// What a rank gets to end its job after a failure.
 constexpr int grace_ticks = 50;
 
 /// The error with which MPI names `status`.
@@ -170,11 +170,10 @@ class Mpi final : public Transport {
     std::unique_lock lock(mutex_);
     while (!ending_) {
       const bool summing = !watch_.failure() && !advance_sums();
-      // After a failure MPI would write to buffers that the job is freeing.
-      if (!watch_.failure()) watch_.keep(false);
+      watch_.keep(false);
       // The job may be waiting for a GPU that waits for the lost rank.
       if (watch_.failure() && !job_ended_ && ++ticks_stuck_ > grace_ticks) {
-        show_failure();
+        see_failure_shown();
         _exit(1);
       }
       wake_.wait_for(lock, summing ? progress_interval : Watch::tick);
@@ -189,23 +188,15 @@ class Mpi final : public Transport {
     return wait([&] { return test(barrier); }, false);
   }
 
-  /// A launcher kills the other ranks when one ends, so none ends before the message is out.
-  void see_failure_shown() {
-    if (index_ == 0) {
-      if (!job_ended_) show_failure();
-      watch_.announce_shown();
+  /// The first rank shows it. A launcher kills all ranks when one ends, so the others hold on.
+  void see_failure_shown() const {
+    const Failure& failure = *watch_.failure();
+    if ((index_ == 0 && !job_ended_) || watch_.first_is_lost()) {
+      std::fprintf(stderr, "%s%s\n", failure.kind == Failure::Kind::stopped ? "" : "error: ",
+                   failure.message.c_str());
+    } else if (index_ != 0) {
+      std::this_thread::sleep_for(job_ended_ ? grace_ticks * Watch::tick + 2s : 2s);
     }
-    const auto give_up = std::chrono::steady_clock::now() + 2 * grace_ticks * Watch::tick;
-    while (!watch_.shown() && !watch_.first_is_lost() &&
-           std::chrono::steady_clock::now() < give_up) {
-      watch_.keep(false);
-      std::this_thread::sleep_for(progress_interval);
-    }
-    if (!watch_.shown()) show_failure();
-  }
-
-  void show_failure() const {
-    std::fprintf(stderr, "error: %s\n", watch_.failure()->message.c_str());
   }
 
   int index_ = ask_world(MPI_Comm_rank);

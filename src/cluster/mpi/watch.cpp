@@ -7,6 +7,8 @@ namespace {
 
 constexpr int ticks_between_beats = 10;
 constexpr int longest_silence = 150;
+/// MPI sends so few bytes at once, without a further call.
+constexpr size_t longest_news = 2000;
 
 Failure loss_of(int rank) {
   return {.message = fmt::format(
@@ -25,7 +27,7 @@ Watch::Watch(MPI_Comm channel, int index, int count)
 
 void Watch::keep(bool waiting) {
   const auto now = std::chrono::steady_clock::now();
-  if (now < next_tick_) return;
+  if (failure_ || now < next_tick_) return;
   next_tick_ = now + tick;
   listen(waiting);
   if (failure_) return;
@@ -38,7 +40,7 @@ void Watch::keep(bool waiting) {
 }
 
 void Watch::listen(bool waiting) {
-  for (;;) {
+  while (!failure_) {
     int arrived = 0;
     MPI_Status status;
     // The first call may only make MPI fetch what the second finds.
@@ -53,7 +55,6 @@ void Watch::listen(bool waiting) {
              MPI_STATUS_IGNORE);
     const auto tag = static_cast<Tag>(status.MPI_TAG);
     if (tag != Tag::last_beats || !waiting) silent_ticks_[status.MPI_SOURCE] = 0;
-    if (tag == Tag::shown) shown_ = true;
     if (tag == Tag::failure) spread({static_cast<Failure::Kind>(text[0]), text.substr(1)});
   }
 }
@@ -68,13 +69,8 @@ void Watch::report(const Failure& failure) {
 void Watch::spread(const Failure& failure) {
   if (failure_) return;
   failure_ = failure;
-  news_ = static_cast<char>(failure.kind) + failure.message;
+  news_ = static_cast<char>(failure.kind) + failure.message.substr(0, longest_news);
   send(Tag::failure, news_);
-}
-
-void Watch::announce_shown() {
-  shown_ = true;
-  send(Tag::shown, {});
 }
 
 /// It never waits, since a peer may be dead.

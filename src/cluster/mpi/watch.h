@@ -20,21 +20,19 @@ class Watch {
 
   Watch(MPI_Comm channel, int index, int count);
 
-  /// Does nothing until the next tick is due. A rank that is `waiting` for others counts those that
-  /// are leaving as lost.
+  /// Does nothing until the next tick is due, and nothing after a failure, when MPI may know of
+  /// buffers that are being freed. A rank that is `waiting` for others counts those that are
+  /// leaving as lost.
   void keep(bool waiting);
 
   const std::optional<Failure>& failure() const { return failure_; }
   void report(const Failure& failure);
 
   void start_leaving() { leaving_ = true; }
-  /// After a failure: says that the first rank has shown it, or whether it has.
-  void announce_shown();
-  bool shown() const { return shown_; }
   bool first_is_lost() const { return first_is_lost_; }
 
  private:
-  enum class Tag : uint8_t { beat, last_beats, failure, shown };
+  enum class Tag : uint8_t { beat, last_beats, failure };
 
   void listen(bool waiting);
   void spread(const Failure& failure);
@@ -50,7 +48,6 @@ class Watch {
   std::optional<Failure> failure_;
   std::string news_;  ///< the failure as it is sent, which must outlive the sending
   bool leaving_ = false;
-  bool shown_ = false;
   bool first_is_lost_ = false;
 };
 
