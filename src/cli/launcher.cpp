@@ -1,6 +1,5 @@
 #include "cli/launcher.h"
 
-#include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -36,8 +35,7 @@ constexpr int signal_base = 128;
 }  // namespace
 
 int launch_ranks(size_t count, const std::vector<std::string>& words) {
-  std::vector<std::string> command{mpi_launcher(), "--allow-run-as-root", "--oversubscribe",
-                                   "--quiet"};
+  std::vector<std::string> command{mpi_launcher(), "--allow-run-as-root", "--oversubscribe"};
   command.insert(command.end(), {"--bind-to", "none", "--stdin", "none", "--host", "localhost"});
   command.insert(command.end(), {"-n", std::to_string(count)});
   command.push_back(std::filesystem::read_symlink("/proc/self/exe"));
@@ -57,11 +55,7 @@ int launch_ranks(size_t count, const std::vector<std::string>& words) {
         "Several devices need Open MPI's mpirun, which did not start; put it on PATH.");
   }
   const int code = WIFEXITED(status) ? WEXITSTATUS(status) : signal_base + WTERMSIG(status);
-  if (code <= signal_base) return code;
-  if (passed_on) return signal_base + stop_signal();
-  throw Error(fmt::format(
-      "A rank was ended by signal {}, so all have stopped; start again, with --resume for a run.",
-      code - signal_base));
+  return code > signal_base && passed_on ? signal_base + stop_signal() : code;
 }
 
 }  // namespace rectifier::cli

@@ -231,7 +231,7 @@ def test_a_list_of_devices_starts_ranks_that_save_on_ctrl_c(home, tmp_path):
     assert process.returncode == 128 + signal.SIGINT
     assert "Training on 2 ranks" in messages
     assert messages.count("Stopped and saved") == 1
-    assert messages.endswith(f"rectifier train --resume {run} --device cpu,cpu\n")
+    assert f"with: rectifier train --resume {run} --device cpu,cpu\n" in messages
     shorten(run)
     succeeded(on_ranks(1, "train", "--resume", run))
 
