@@ -14,6 +14,7 @@
 #include "plan/store.h"
 #include "plan/transfer.h"
 #include "plan/turns.h"
+#include "plan/weight_keeper.h"
 
 namespace rectifier::plan {
 namespace {
@@ -39,11 +40,6 @@ std::vector<const backend::SumGradients*> buckets(const Plan& plan) {
     if (const auto* op = std::get_if<backend::SumGradients>(&operation)) found.push_back(op);
   }
   return found;
-}
-
-std::string slot_name(Slot slot, const std::string& parameter) {
-  if (slot == Slot::velocity) return velocity_name(parameter);
-  return slot == Slot::squares ? squares_name(parameter) : average_name(parameter);
 }
 
 }  // namespace
@@ -171,46 +167,6 @@ class Engine::State {
     }
   }
 
-  model::Values own_rows(int index, const model::Values& values) const {
-    if (!part) return values;
-    if (std::ssize(values.numbers) != graph.parameters[index].elements()) {
-      refuse("{} needs {} values, but was given {}.", graph.parameters[index].name,
-             graph.parameters[index].elements(), values.numbers.size());
-    }
-    return part->slice(index, values);
-  }
-
-  /// An average has a copy in another type wherever the weights do.
-  void put(Slot slot, int index, const model::Values& whole) {
-    const model::Parameter& parameter = own_graph().parameters[index];
-    if (parameter.elements() == 0) return;
-    const model::Values values = own_rows(index, whole);
-    const std::string name = slot_name(slot, parameter.name);
-    store.put(name, parameter, values);
-    const backend::Tensor* copy = find_tensor(main.program(), copy_name(parameter.name));
-    if (slot == Slot::average && copy != nullptr)
-      store.put(copy_name(name), parameter, values, copy->type);
-  }
-
-  /// For a parameter that learns.
-  void put_weights(int index, const model::Values& whole) {
-    const model::Parameter& parameter = own_graph().parameters[index];
-    if (parameter.elements() == 0) return;
-    const model::Values values = own_rows(index, whole);
-    store.supply(main.program(), parameter, [&] { return model::Values(values); });
-    // A step whose updates come later reads only the copy, if there is one.
-    if (find_tensor(main.program(), parameter.name) == nullptr) {
-      store.put(parameter.name, parameter, values);
-    }
-    if (options.averaging > 0) put(Slot::average, index, whole);
-  }
-
-  /// The tensor `name`, which has the form of a parameter.
-  model::Values get(const std::string& name, int index) {
-    if (!part) return store.get(name, graph.parameters[index]);
-    return fetch_whole(*options.ranks, *part, store, name, index);
-  }
-
   Totals totals(bool training) {
     Totals sums;
     store.read(totals_name(training), &sums, sizeof(sums));
@@ -232,8 +188,8 @@ class Engine::State {
   size_t arena_bytes = 0;
   uint64_t weights_version = 0;
   uint64_t constants_version = 0;
-  std::map<int, model::Values> frozen;  ///< as they were loaded, since they may be stored folded
   Plan main;
+  WeightKeeper keeper{store, folded, part.get(), options, main.program()};
   std::list<Plan> closing;         ///< what runs once after a step's micro-batches
   std::optional<Plan> validation;  ///< a training engine's inference, planned on first use
 };
@@ -270,20 +226,11 @@ int64_t Engine::bytes_sent() const { return state_->crew ? state_->crew->bytes_s
 
 void Engine::load_weights(const model::ValueSource& source) {
   State& state = *state_;
-  // Borrowed weights bring new addresses.
-  if (!state.options.training || !state.frozen.empty()) {
+  if (state.keeper.borrows()) {
     state.main.unbind();
     if (state.validation) state.validation->unbind();
   }
-  for (int index = 0; index < std::ssize(state.graph.parameters); ++index) {
-    if (learns(state.graph.parameters[index], state.options)) {
-      state.put_weights(index, source(index));
-      continue;
-    }
-    if (state.options.training) state.frozen[index] = kept(source(index));
-    state.store.supply(state.main.program(), state.own_graph().parameters[index],
-                       [&] { return state.own_rows(index, state.folded.values(index, source)); });
-  }
+  state.keeper.load_weights(source);
   const std::vector<float>& mean = state.normalisation.mean;
   state.store.write(mean_name, mean.data(), mean.size() * sizeof(float));
   state.weights_version = fresh_version();
@@ -291,7 +238,7 @@ void Engine::load_weights(const model::ValueSource& source) {
 }
 
 void Engine::replace(int parameter, const model::Values& values) {
-  state_->put_weights(parameter, values);
+  state_->keeper.replace(parameter, values);
   state_->weights_version = fresh_version();
 }
 
@@ -300,42 +247,24 @@ void Engine::on_first_rank(FunctionRef<void()> work) const {
   serve_first_rank(*state_->options.ranks, *state_->part, state_->store, work);
 }
 
-bool Engine::has(Slot slot, int parameter) const {
-  const model::Parameter& wanted = state_->graph.parameters.at(parameter);
-  const Options& options = state_->options;
-  if (!learns(wanted, options)) return false;
-  if (slot == Slot::average) return options.averaging > 0;
-  return wanted.role != model::Role::statistics &&
-         (slot == Slot::velocity || options.optimiser == Optimiser::adamw);
-}
+bool Engine::has(Slot slot, int parameter) const { return state_->keeper.has(slot, parameter); }
 
 void Engine::load(Slot slot, const model::ValueSource& source) {
-  for (int index = 0; index < std::ssize(state_->graph.parameters); ++index) {
-    if (has(slot, index)) state_->put(slot, index, source(index));
-  }
+  state_->keeper.load(slot, source);
   state_->weights_version = fresh_version();
 }
 
-model::Values Engine::weights(int parameter) const {
-  if (!state_->options.training) fail("An engine that does not train keeps no weights to give.");
-  if (state_->frozen.contains(parameter)) return state_->frozen.at(parameter);
-  return state_->get(state_->graph.parameters.at(parameter).name, parameter);
-}
+model::Values Engine::weights(int parameter) const { return state_->keeper.weights(parameter); }
 
 model::Values Engine::values(Slot slot, int parameter) const {
-  const model::Parameter& wanted = state_->graph.parameters.at(parameter);
-  if (!has(slot, parameter)) fail("The engine has no {}.", slot_name(slot, wanted.name));
-  return state_->get(slot_name(slot, wanted.name), parameter);
+  return state_->keeper.values(slot, parameter);
 }
 
 model::Values Engine::predicting_weights(int parameter) const {
   return has(Slot::average, parameter) ? values(Slot::average, parameter) : weights(parameter);
 }
 
-model::Values Engine::gradients(int parameter) const {
-  if (!state_->options.keep_gradients) fail("The engine was not asked to keep its gradients.");
-  return state_->get(gradient_name(state_->graph.parameters.at(parameter).name), parameter);
-}
+model::Values Engine::gradients(int parameter) const { return state_->keeper.gradients(parameter); }
 
 void Engine::train(std::span<const Sample> samples, float rate, int64_t step) {
   State& state = *state_;

@@ -39,15 +39,18 @@ model::Values transpose_each(model::Values values, int64_t rows, int64_t columns
 }
 
 model::Values to_engine_layout(const model::Parameter& parameter, const model::Values& values) {
-  if (std::ssize(values.numbers) != parameter.elements()) {
-    refuse("{} needs {} values, but was given {}.", parameter.name, parameter.elements(),
-           values.numbers.size());
-  }
+  require_size(parameter, values);
   const Filter filter(parameter);
   return transpose_each(values, filter.channels, filter.taps);
 }
 
 }  // namespace
+
+void require_size(const model::Parameter& parameter, const model::Values& values) {
+  if (std::ssize(values.numbers) == parameter.elements()) return;
+  refuse("{} needs {} values, but was given {}.", parameter.name, parameter.elements(),
+         values.numbers.size());
+}
 
 uint64_t fresh_version() {
   static std::atomic<uint64_t> last = 0;

@@ -16,6 +16,8 @@ namespace rectifier::plan {
 /// weights by address and version, and a freed address can come back.
 uint64_t fresh_version();
 
+void require_size(const model::Parameter& parameter, const model::Values& values);
+
 /// The same values, copied if nothing keeps them alive.
 model::Values kept(const model::Values& values);
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 #include "backend/cuda/hopper/convolution.h"
 #include "backend/cuda/kernels/jobs.h"
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/files.h"
 
@@ -31,11 +31,6 @@ bool is_worth_timing(const Program& program, const ProductPass& pass) {
 bool needs_yardstick(const Program& program, const ProductPass& pass) {
   return pass.product.kind == ProductKind::convolution &&
          program.type(pass.input) == ElementType::f32;
-}
-
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
 }
 
 bool may_match(std::string_view family, std::string_view wanted) {
