@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/names.h"
 #include "base/overloaded.h"
+#include "model/chain.h"
 #include "model/description.h"
 #include "model/embedded.h"
 
@@ -124,10 +125,7 @@ void apply(const Overrides& overrides, Description& description) {
 }
 
 Graph lay_out(const Description& description, Size size) {
-  Graph graph = start_graph(description.name, size.height, size.width);
-  for (const DescribedLayer& described : description.layers) {
-    graph.append(described.name, described.layer, described.inputs);
-  }
+  Graph graph = graph_of_layers(description.name, description.layers, size.height, size.width);
   graph.check_connected();
   return graph;
 }

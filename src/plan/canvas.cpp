@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "model/chain.h"
 
 namespace rectifier::plan {
 namespace {
@@ -36,6 +37,13 @@ int fitting_side(const model::Graph& graph, int last, int Shape::* side, int lea
       graph.name, least);
 }
 
+Shape fitting_size(const model::Graph& graph, int last, Shape size) {
+  const Shape input = graph.input_shape();
+  return {fitting_side(graph, last, &Shape::height, std::max(size.height, input.height)),
+          fitting_side(graph, last, &Shape::width, std::max(size.width, input.width)),
+          input.channels};
+}
+
 }  // namespace
 
 int last_shared_node(const model::Graph& graph) {
@@ -49,19 +57,17 @@ int last_shared_node(const model::Graph& graph) {
 }
 
 std::vector<Shape> shapes_at(const model::Graph& graph, int last, Shape input) {
-  model::Graph resized = model::start_graph(graph.name, input.height, input.width);
-  std::vector<Shape> shapes{resized.input_shape()};
-  for (const model::Node& node : std::span(graph.nodes).subspan(1, last)) {
-    shapes.push_back(resized.append(node.name, node.layer, node.inputs).shape);
-  }
+  const model::Graph resized = model::graph_of_layers(
+      graph.name, std::span(graph.nodes).subspan(1, last), input.height, input.width);
+  std::vector<Shape> shapes;
+  for (const model::Node& node : resized.nodes) shapes.push_back(node.shape);
   return shapes;
 }
 
-Shape fitting_size(const model::Graph& graph, int last, Shape size) {
-  const Shape input = graph.input_shape();
-  return {fitting_side(graph, last, &Shape::height, std::max(size.height, input.height)),
-          fitting_side(graph, last, &Shape::width, std::max(size.width, input.width)),
-          input.channels};
+Layout lay_out_picture(const model::Graph& graph, int last, Shape size) {
+  const Shape input = fitting_size(graph, last, size);
+  return {shapes_at(graph, last, input),
+          tolerates_canvas(graph, last) ? fitting_size(graph, last, canvas_for(input)) : input};
 }
 
 model::Graph trunk_of(model::Graph graph, const std::vector<Shape>& shapes) {

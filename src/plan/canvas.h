@@ -14,9 +14,15 @@ int last_shared_node(const model::Graph& graph);
 /// The shapes of the nodes up to `last`, for another size of input.
 std::vector<Shape> shapes_at(const model::Graph& graph, int last, Shape input);
 
-/// The smallest input that holds `size` and that the nodes up to `last` can take. Branches that
-/// round their maps' sizes differently meet only at some sizes.
-Shape fitting_size(const model::Graph& graph, int last, Shape size);
+/// Where a picture of some size is run.
+struct Layout {
+  /// Of the nodes, for the smallest input that holds the picture and that they can take. Branches
+  /// that round their maps' sizes differently meet only at some sizes.
+  std::vector<Shape> shapes;
+  Shape canvas;  ///< the input of the plan that it shares
+};
+
+Layout lay_out_picture(const model::Graph& graph, int last, Shape size);
 
 /// The nodes up to the last of `shapes`, with those shapes. Parameters keep their indices.
 model::Graph trunk_of(model::Graph graph, const std::vector<Shape>& shapes);

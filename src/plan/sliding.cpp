@@ -11,7 +11,7 @@
 #include "plan/canvas.h"
 #include "plan/lowering.h"
 #include "plan/norm_folding.h"
-#include "plan/plan.h"
+#include "plan/workspace.h"
 
 namespace rectifier::plan {
 namespace {
@@ -19,10 +19,11 @@ namespace {
 constexpr int64_t pixels_at_once = int64_t{16} * 224 * 224;
 constexpr int most_canvases = 64;
 // Enough windows to make a pass over the fully connected layers' weights worth its time.
-constexpr int most_windows = 512;
-constexpr int64_t window_elements_at_once = 1 << 24;
-constexpr int stored_passes = 8;
+constexpr int most_windows = 768;
+constexpr int64_t window_elements_at_once = 1 << 26;
+constexpr int stored_passes = 12;
 constexpr size_t most_plans = 48;
+constexpr size_t most_layouts = 4096;
 
 model::Normalisation with_mean_colour(const model::Normalisation& given) {
   std::array<double, 3> sums{};
@@ -59,7 +60,7 @@ class SlidingEngine::State {
         window_(graph.nodes[last_].shape),
         shares_canvases_(tolerates_canvas(graph, last_)),
         normalisation_(with_mean_colour(normalisation)),
-        store_(backend) {
+        workspace_(backend) {
     for (int index = 0; index < std::ssize(graph.parameters); ++index) {
       weights_.push_back(kept(weights(index)));
     }
@@ -70,15 +71,14 @@ class SlidingEngine::State {
     if (probabilities.size() != pictures.size() * given_.classes()) {
       fail("{} pictures need room for {} probabilities each.", pictures.size(), given_.classes());
     }
+    if (layouts_.size() > most_layouts) layouts_.clear();
     std::map<std::pair<int, int>, std::vector<int>> by_canvas;
     for (int index = 0; index < std::ssize(pictures); ++index) {
-      const Shape size = extent_of(pictures[index]);
-      const Shape canvas = shares_canvases_ ? fitting_size(given_, last_, canvas_for(size)) : size;
+      const Shape canvas = layout_of(pictures[index]).canvas;
       by_canvas[{canvas.height, canvas.width}].push_back(index);
     }
     sums_.assign(probabilities.size(), 0);
-    waiting_.clear();
-    maps_.clear();
+    forget_waiting();
     for (const auto& [canvas, members] : by_canvas) {
       Trunk& trunk = trunk_for({canvas.first, canvas.second, 3});
       const size_t passes = divide_up<size_t>(members.size(), trunk.plan.program().batch);
@@ -88,7 +88,7 @@ class SlidingEngine::State {
         convolve(trunk, pictures, std::span(members).subspan(first, end - first), windows);
       }
     }
-    classify_windows();
+    classify_waiting();
     std::ranges::transform(sums_, probabilities.begin(),
                            [](double sum) { return static_cast<float>(sum); });
   }
@@ -104,14 +104,19 @@ class SlidingEngine::State {
     Plan plan;
   };
 
-  struct Window {
-    std::array<int32_t, 2> place;  ///< as CutWindows takes it
+  /// Windows of one picture, which are classified in one pass. A back end may round them together,
+  /// so they do not depend on the other pictures.
+  struct Group {
+    std::vector<std::array<int32_t, 2>> places;  ///< as CutWindows takes them
     int picture;
-    double share;
+    double share;  ///< of each window
   };
 
-  Shape extent_of(const Sample& picture) const {
-    return fitting_size(given_, last_, {picture.height, picture.width});
+  const Layout& layout_of(const Sample& picture) {
+    const std::pair size(picture.height, picture.width);
+    if (!layouts_.contains(size))
+      layouts_[size] = lay_out_picture(given_, last_, {picture.height, picture.width});
+    return layouts_[size];
   }
 
   size_t pixel_bytes() const { return window_.channels * size_of(backend_.activation_type()); }
@@ -166,32 +171,13 @@ class SlidingEngine::State {
     stored_pixels_ = pixels;
   }
 
-  /// All plans share the arena and the tensors that the host uses, so if one needs more, all move.
   void ready(Plan& plan) {
     if (plan.bound()) return;
-    const backend::Program& program = plan.program();
-    const bool moves = plan.arena_bytes() > arena_bytes_ || !arena_;
-    std::vector<std::pair<std::string, size_t>> grown;
-    for (backend::TensorId id = 0; id < std::ssize(program.tensors); ++id) {
-      const backend::Tensor& tensor = program.tensors[id];
-      const bool hosts = tensor.persistent && (tensor.batched || tensor.name == input_name);
-      if (hosts && program.bytes(id) > room_[tensor.name])
-        grown.emplace_back(tensor.name, program.bytes(id));
-    }
-    if (moves || !grown.empty()) {
+    supply_weights(plan.program());
+    workspace_.bind(plan, [&] {
       for (Trunk& trunk : trunks_) trunk.plan.unbind();
       if (head_) head_->unbind();
-    }
-    if (moves) {
-      arena_.reset();
-      arena_ = backend_.allocate(arena_bytes_ = std::max<size_t>(plan.arena_bytes() / 8 * 9, 8));
-    }
-    for (const auto& [name, bytes] : grown) {
-      store_.forget(name);
-      store_.address(name, room_[name] = bytes + bytes / 4);
-    }
-    supply_weights(program);
-    plan.bind(store_, arena_);
+    });
   }
 
   void supply_weights(const backend::Program& program) {
@@ -226,27 +212,30 @@ class SlidingEngine::State {
     const Shape map = trunk.shapes.back();
     const int64_t pixels = map.pixels() * std::ssize(members);
     if (static_cast<int64_t>(maps_.size() / pixel_bytes()) + pixels > stored_pixels_)
-      classify_windows();
+      classify_waiting();
     if (pixels > stored_pixels_)
       make_head(stored_passes * map.pixels() * trunk.plan.program().batch);
-    ready(trunk.plan);
+    run_trunk(trunk, pictures, members);
 
-    const size_t stored = maps_.size();
+    const size_t map_bytes = map.pixels() * pixel_bytes();
+    fresh_maps_.resize(members.size() * map_bytes);
+    store_.read(output_name, fresh_maps_.data(), fresh_maps_.size());
+    for (size_t index = 0; index < members.size(); ++index) {
+      const Shape own = layout_of(pictures[members[index]]).shapes.back();
+      add_windows(members[index], std::span(fresh_maps_).subspan(index * map_bytes, map_bytes),
+                  map.width,
+                  corners(windows, own.height - window_.height, own.width - window_.width));
+    }
+  }
+
+  void run_trunk(Trunk& trunk, std::span<const Sample> pictures, std::span<const int> members) {
+    ready(trunk.plan);
     std::vector<Sample> samples;
     std::vector<std::vector<int32_t>> extents(last_ + 1);  // by node
     for (const int picture : members) {
-      const std::vector<Shape> shapes = shapes_at(given_, last_, extent_of(pictures[picture]));
+      const std::vector<Shape>& shapes = layout_of(pictures[picture]).shapes;
       for (int node = 0; node <= last_; ++node) {
         extents[node].insert(extents[node].end(), {shapes[node].height, shapes[node].width});
-      }
-      const auto origin =
-          static_cast<int32_t>(stored / pixel_bytes() + samples.size() * map.pixels());
-      const auto list = corners(windows, shapes.back().height - window_.height,
-                                shapes.back().width - window_.width);
-      for (const auto& [row, column] : list) {
-        waiting_.push_back({{origin + row * map.width + column, map.width},
-                            picture,
-                            1.0 / static_cast<double>(list.size())});
       }
       samples.push_back(place(pictures[picture], shapes.front(), trunk.shapes.front()));
     }
@@ -256,34 +245,57 @@ class SlidingEngine::State {
       store_.write(name, extents[node].data(), std::span(extents[node]).size_bytes());
     }
     trunk.plan.run(batch_of(samples));
-    maps_.resize(stored + pixels * pixel_bytes());
-    store_.read(output_name, &maps_[stored], pixels * pixel_bytes());
   }
 
-  void classify_windows() {
+  /// Windows wait until they fill a pass, and their `map` with them.
+  void add_windows(int picture, std::span<const std::byte> map, int width,
+                   const std::vector<std::pair<int, int>>& list) {
+    const size_t batch = head_->program().batch;
+    const size_t groups = divide_up(list.size(), batch);
+    for (size_t index = 0; index < groups; ++index) {
+      const size_t first = list.size() * index / groups;
+      const size_t end = list.size() * (index + 1) / groups;
+      if (waiting_windows_ + end - first > batch) classify_waiting();
+      if (index == 0 || maps_.empty()) maps_.insert(maps_.end(), map.begin(), map.end());
+      const auto origin = static_cast<int32_t>((maps_.size() - map.size()) / pixel_bytes());
+      Group& group = waiting_.emplace_back(
+          Group{.picture = picture, .share = 1.0 / static_cast<double>(list.size())});
+      for (const auto& [row, column] : std::span(list).subspan(first, end - first))
+        group.places.push_back({origin + row * width + column, width});
+      waiting_windows_ += end - first;
+    }
+  }
+
+  void classify_waiting() {
     if (waiting_.empty()) return;
     ready(*head_);
+    std::vector<Sample> samples;
+    std::vector<std::array<int32_t, 2>> places;
+    for (size_t index = 0; index < waiting_.size(); ++index) {
+      places.insert(places.end(), waiting_[index].places.begin(), waiting_[index].places.end());
+      samples.resize(places.size(), {.draw = index});
+    }
+    places.resize(head_->program().batch);
     store_.write(input_name, maps_.data(), maps_.size());
+    store_.write(places_name, places.data(), std::span(places).size_bytes());
+    head_->run(batch_of(samples));
+
     const size_t classes = given_.classes();
-    const size_t passes = divide_up<size_t>(waiting_.size(), head_->program().batch);
-    const std::vector<Sample> blanks(head_->program().batch);
-    std::vector<float> probabilities(divide_up(waiting_.size(), passes) * classes);
-    for (size_t pass = 0; pass < passes; ++pass) {
-      const size_t first = waiting_.size() * pass / passes;
-      const auto part =
-          std::span(waiting_).subspan(first, waiting_.size() * (pass + 1) / passes - first);
-      std::vector<std::array<int32_t, 2>> places(blanks.size());
-      std::ranges::transform(part, places.begin(), &Window::place);
-      store_.write(places_name, places.data(), std::span(places).size_bytes());
-      head_->run(batch_of(std::span(blanks).first(part.size())));
-      store_.read(probabilities_name, probabilities.data(), part.size() * classes * sizeof(float));
-      const float* row = probabilities.data();
-      for (const Window& window : part) {
-        double* sums = &sums_[window.picture * classes];
-        for (size_t c = 0; c < classes; ++c) sums[c] += window.share * *row++;
+    probabilities_.resize(samples.size() * classes);
+    store_.read(probabilities_name, probabilities_.data(), std::span(probabilities_).size_bytes());
+    const float* row = probabilities_.data();
+    for (const Group& group : waiting_) {
+      double* sums = &sums_[group.picture * classes];
+      for (size_t window = 0; window < group.places.size(); ++window) {
+        for (size_t c = 0; c < classes; ++c) sums[c] += group.share * *row++;
       }
     }
+    forget_waiting();
+  }
+
+  void forget_waiting() {
     waiting_.clear();
+    waiting_windows_ = 0;
     maps_.clear();
   }
 
@@ -298,17 +310,19 @@ class SlidingEngine::State {
   std::vector<model::Values> weights_;
 
   uint64_t version_ = fresh_version();
-  Store store_;
-  std::map<std::string, size_t> room_;  ///< the bytes of each tensor that the host uses
-  std::shared_ptr<std::byte> arena_;
-  size_t arena_bytes_ = 0;
+  Workspace workspace_;
+  Store& store_ = workspace_.store();
+  std::map<std::pair<int, int>, Layout> layouts_;  ///< by the picture's size
   std::list<Trunk> trunks_;
   std::optional<Plan> head_;
   int64_t stored_pixels_ = 0;  ///< that the head can take
 
-  std::vector<std::byte> maps_;
-  std::vector<Window> waiting_;
-  std::vector<double> sums_;  ///< pictures x classes
+  std::vector<std::byte> fresh_maps_;  ///< of the trunk's last pass
+  std::vector<std::byte> maps_;        ///< that the waiting windows lie in
+  std::vector<Group> waiting_;
+  size_t waiting_windows_ = 0;
+  std::vector<float> probabilities_;  ///< windows x classes
+  std::vector<double> sums_;          ///< pictures x classes
 };
 
 SlidingEngine::SlidingEngine(backend::Backend& backend, const model::Graph& graph,

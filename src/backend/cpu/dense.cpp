@@ -2,20 +2,26 @@
 
 #include <fmt/format.h>
 
-#include "backend/cpu/dense_product.h"
+#include <utility>
 
 namespace rectifier::backend::cpu {
 namespace {
+
+// Keeping the packed weights costs about three runs on a few images, and little beside a large one.
+constexpr int runs_before_keeping = 3;
+constexpr int large_run = 64;
+
+DenseShape shape_of(const Machine& machine, const Program& program, const ProductPass& op) {
+  return {op.product.input.channels, op.product.output.channels, program.batch, machine.threads()};
+}
 
 template <class Method>
 class DenseKernel : public Kernel {
  public:
   DenseKernel(const Machine& machine, const Program& program, const ProductPass& op)
-      : machine_(machine),
-        program_(program),
-        op_(op),
-        method_(machine, {op.product.input.channels, op.product.output.channels, program.batch,
-                          machine.threads()}) {}
+      : DenseKernel(machine, program, op, {machine, shape_of(machine, program, op)}) {}
+  DenseKernel(const Machine& machine, const Program& program, const ProductPass& op, Method method)
+      : machine_(machine), program_(program), op_(op), method_(std::move(method)) {}
 
   std::string name() const override {
     return fmt::format("streamed product, {}", machine_.arithmetic());
@@ -36,31 +42,14 @@ class DenseKernel : public Kernel {
   Method method_;
 };
 
-class Forward final : public DenseKernel<DenseForward> {
+class Forward final : public DenseKernel<KeepingForward> {
  public:
   Forward(const Machine& machine, WeightForms& forms, const Program& program, const ProductPass& op)
-      : DenseKernel(machine, program, op),
-        keeps_(KeptWeights::last(program, op.weights) && machine.products.depth_per_word == 2),
-        kept_(forms, program, op.weights, name(), method_.packed_bytes()) {}
+      : DenseKernel(machine, program, op, {machine, forms, program, op}) {}
 
   void run(const Frame& frame, const Batch& batch) override {
-    const auto* weights = frame.at<const float>(op_.weights);
-    if (kept_.version(batch) != version_) {
-      version_ = kept_.version(batch);
-      runs_ = 0;
-    }
-    // Keeping them packed costs about three runs, so it waits until as many have been seen.
-    float* packed = keeps_ && ++runs_ >= 3
-                        ? kept_.update(frame, batch, [&](float* to) { method_.pack(weights, to); })
-                        : kept_.find(frame, batch);
-    method_.run(input(frame), weights, output(frame), batch.size(), frame.scratch, packed);
+    method_.run(frame, batch, input(frame), output(frame), batch.size());
   }
-
- private:
-  bool keeps_;
-  KeptWeights kept_;
-  uint64_t version_ = 0;
-  int64_t runs_ = 0;  ///< with these weights
 };
 
 class Backward final : public DenseKernel<DenseInputGradient> {
@@ -95,6 +84,28 @@ class Learn final : public DenseKernel<DenseWeightGradient> {
 };
 
 }  // namespace
+
+KeepingForward::KeepingForward(const Machine& machine, WeightForms& forms, const Program& program,
+                               const ProductPass& op)
+    : weights_(op.weights),
+      method_(machine, shape_of(machine, program, op)),
+      keeps_(KeptWeights::last(program, op.weights) && machine.products.depth_per_word > 1),
+      kept_(forms, program, op.weights, fmt::format("streamed, {}", machine.arithmetic()),
+            method_.packed_bytes()) {}
+
+void KeepingForward::run(const Frame& frame, const Batch& batch, Rows input, Rows output,
+                         int rows) {
+  const auto* weights = frame.at<const float>(weights_);
+  if (kept_.version(batch) != version_) {
+    version_ = kept_.version(batch);
+    runs_ = 0;
+  }
+  const bool pays = ++runs_ >= runs_before_keeping || batch.size() >= large_run;
+  float* packed = keeps_ && pays
+                      ? kept_.update(frame, batch, [&](float* to) { method_.pack(weights, to); })
+                      : kept_.find(frame, batch);
+  method_.run(input, weights, output, rows, frame.scratch, packed);
+}
 
 KernelPointer make_dense(const Machine& machine, WeightForms& forms, const Program& program,
                          const ProductPass& op, const Update* update) {

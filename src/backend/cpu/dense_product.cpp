@@ -27,12 +27,18 @@ void for_each_in_stretches(const Machine& machine, const DenseShape& shape, int6
   });
 }
 
+/// Blocks start on whole vectors of words, which the odd depth of bytes does not allow.
+Parts forward_blocks(const ProductRoutines& products, int inputs) {
+  const int per_word = products.depth_per_word;
+  return {inputs, block_depth(per_word), per_word == 4 ? per_word : 2 * products.lanes};
+}
+
 }  // namespace
 
 DenseForward::DenseForward(const Machine& machine, DenseShape shape)
     : machine_(machine),
       shape_(shape),
-      blocks_(shape.inputs, usual_depth, 2 * machine.products.lanes),
+      blocks_(forward_blocks(machine.products, shape.inputs)),
       spans_(blocks_.count, forward_span_columns / blocks_.size),
       slabs_(shape.outputs,
              std::min(machine.products.slab, divide_up(shape.outputs, shape.threads)),
@@ -81,7 +87,8 @@ void DenseForward::pack_input(const Run& run, Rows input, int64_t block) const {
   products.pack_rows(input.at(0, blocks_.begin(block)), run.images, blocks_.length(block), panel);
   const Pattern found = pattern(run, block);
   found.any = found.sparse = 0;
-  if (products.depth_per_word == 1) return;  // 0 times an infinite weight is not 0
+  // In f32, 0 times an infinite weight is not 0. Bytes have no sparse form.
+  if (products.depth_per_word != 2) return;
 
   const int steps = products.steps(blocks_.length(block));
   int64_t taken = 0;

@@ -17,7 +17,9 @@ KernelPointer make_kernel(const Machine& machine, const Program& program, const 
 KernelPointer make_kernel(const Machine& machine, const Program& program, const TailForward& op,
                           const NormForward* norm = nullptr);
 KernelPointer make_kernel(const Machine& machine, const Program& program, const TailBackward& op);
-KernelPointer make_kernel(const Machine& machine, const Program& program, const PyramidForward& op);
+/// Given the `cut` that makes its input, it reads each window where it lies.
+KernelPointer make_kernel(const Machine& machine, const Program& program, const PyramidForward& op,
+                          const CutWindows* cut = nullptr);
 KernelPointer make_kernel(const Machine& machine, const Program& program,
                           const PyramidBackward& op);
 KernelPointer make_kernel(const Machine& machine, const Program& program, const Softmax& op);

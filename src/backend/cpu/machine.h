@@ -30,7 +30,9 @@ struct Machine {
   /// Enough tasks that one slow thread does not hold up the rest.
   int wanted_tasks() const { return threads() == 1 ? 1 : 4 * threads(); }
   int padded(int channels) const { return round_up(channels, products.lanes); }
-  const char* arithmetic() const { return products.depth_per_word == 2 ? "int16" : "f32"; }
+  const char* arithmetic() const {
+    return products.depth_per_word == 4 ? "int8" : products.depth_per_word == 2 ? "int16" : "f32";
+  }
 };
 
 /// Floats in a cache line.

@@ -7,6 +7,7 @@
 #include "backend/cpu/costs.h"
 #include "backend/cpu/dense.h"
 #include "backend/cpu/pixel_gradient.h"
+#include "backend/cpu/window_product.h"
 #include "backend/cpu/winograd.h"
 
 namespace rectifier::backend::cpu {
@@ -58,10 +59,18 @@ Shape needed_part(const Program& program, const ProductPass& op, const FusedTail
   return op.product.output;
 }
 
+std::optional<Machine> with_bytes(Machine machine, Isa isa) {
+  const auto routines = byte_routines(isa);
+  if (!routines || machine.products.depth_per_word == 1) return std::nullopt;
+  machine.products = *routines;
+  return machine;
+}
+
 }  // namespace
 
 ProductChoice::ProductChoice(const Machine& machine, const Settings& settings)
     : machine_(machine),
+      bytes_(with_bytes(machine, settings.isa)),
       settings_(settings),
       direct_(direct_abilities()),
       bands_(band_routines(settings.isa)) {}
@@ -72,11 +81,17 @@ KernelPointer ProductChoice::make_kernel(const Program& program,
     return make_pool_gradient(
         program, *tail, sole_reader<WeightGradient>(program, operations, tail->input_gradient));
   }
+  if (const auto* cut = std::get_if<CutWindows>(&operations.front())) {
+    const auto* pyramid = sole_reader<PyramidForward>(program, operations, cut->output);
+    return pyramid != nullptr ? cpu::make_kernel(machine_, program, *pyramid, cut) : nullptr;
+  }
   const auto op = ProductPass::of(operations.front());
   if (!op) return nullptr;
   if (op->product.kind == ProductKind::convolution)
     return make_convolution(program, *op, operations);
   if (op->product.kind == ProductKind::local) return make_local(machine_, program, *op);
+  if (bytes_ && suits_differences(program, *op))
+    return make_window_product(machine_, *bytes_, forms_, program, *op);
   const auto* update = sole_reader<Update>(program, operations, op->result());
   const bool fuses =
       update != nullptr && (update->rule == Rule::momentum || update->rule == Rule::nesterov);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -15,7 +16,8 @@ class ProductChoice {
   ProductChoice(const Machine& machine, const Settings& settings);
 
   InputForm input_form(const Product& first) const { return {.fold = first.stride > 1}; }
-  /// Null unless `operations` start with a product, or with an operation that is fused into one.
+  /// Null unless `operations` start with a product, or with an operation that is fused with the
+  /// next.
   KernelPointer make_kernel(const Program& program, std::span<const Operation> operations);
 
  private:
@@ -37,6 +39,7 @@ class ProductChoice {
   bool can_use(int outputs, int taps, const Product& product) const;
 
   const Machine& machine_;
+  std::optional<Machine> bytes_;  ///< the same with int8 products, in mixed precision
   Settings settings_;
   DirectAbilities direct_;
   std::vector<BandRoutines> bands_;

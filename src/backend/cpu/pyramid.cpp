@@ -1,5 +1,6 @@
 // Spatial pyramid pooling, global averages and flattening, both ways, an image at a time.
 #include <algorithm>
+#include <vector>
 
 #include "backend/arithmetic.h"
 #include "backend/cpu/kernels.h"
@@ -46,67 +47,102 @@ class PyramidKernel : public Kernel {
 
 class Forward final : public PyramidKernel {
  public:
-  Forward(const Machine& machine, const Program& program, const PyramidForward& op)
+  Forward(const Machine& machine, const Program& program, const PyramidForward& op,
+          const CutWindows* cut)
       : PyramidKernel(machine, program, op.pyramid),
         op_(op),
-        bin_stride_(spread_stride(machine.padded(op.pyramid.input.channels))),
-        maxima_(scratch_.add(most_bins() * bin_stride_, machine.threads())),
-        places_(scratch_.add(most_bins() * bin_stride_, machine.threads())) {}
+        cut_(cut),
+        bin_stride_(spread_stride(machine.padded(op.pyramid.input.channels))) {
+    int64_t bins = 0;
+    for (const int side : pyramid_.levels) {
+      levels_.push_back({side, bins, finer_level(side)});
+      bins += int64_t{side} * side;
+    }
+    maxima_ = scratch_.add(bins * bin_stride_, machine.threads());
+    places_ = scratch_.add(bins * bin_stride_, machine.threads());
+  }
+
+  size_t operation_count() const override { return cut_ == nullptr ? 1 : 2; }
 
   void run(const Frame& frame, const Batch& batch) override {
     machine_.pool.parallel_for(batch.size(), [&](int64_t image, int worker) {
       float* flat = flat_.in(frame.scratch, worker);
+      const Area map = map_of(frame, image);
       if (pyramid_.kind == model::PoolKind::average) {
-        average(frame, image, flat);
+        average(map, flat);
       } else if (pyramid_.levels.empty()) {
-        float* map = map_.in(frame.scratch, worker);
-        const int64_t pixels = pyramid_.input.pixels();
-        load(frame, op_.input, image, inputs_, map);
-        transpose(map, pixels, channels_, channels_, flat, pixels);
+        flatten(map, map_.in(frame.scratch, worker), flat);
       } else {
-        int64_t start = 0;
-        for (const int level : pyramid_.levels) {
-          pool_level(frame, image, level, start, worker);
-          start += channels_ * level * level;
-        }
+        for (const Level& level : levels_) pool_level(frame, image, map, level, worker);
       }
       store(flat, frame, op_.output, image, outputs_);
     });
   }
 
  private:
-  void average(const Frame& frame, int64_t image, float* means) const {
-    const int64_t pixels = pyramid_.input.pixels();
-    std::fill_n(means, channels_, 0.0F);
-    machine_.norms.add_sums(
-        {.maps = rows_of(program_, frame, op_.input, channels_).at(image * pixels),
-         .pixels = pixels,
-         .channels = pyramid_.input.channels},
-        means, nullptr);
-    for (int64_t c = 0; c < channels_; ++c) means[c] /= static_cast<float>(pixels);
+  struct Level {
+    int side;
+    int64_t first_bin;
+    int finer;  ///< an earlier level whose bins make up this one's, or -1
+  };
+
+  /// Bin i of n is exactly bins k i to k i + k - 1 of k n. Winners must be found on the map itself.
+  int finer_level(int side) const {
+    if (op_.winners != no_tensor) return -1;
+    int index = static_cast<int>(levels_.size()) - 1;
+    while (index >= 0 && levels_[index].side % side != 0) --index;
+    return index;
   }
 
-  int64_t most_bins() const {
-    const int64_t level = pyramid_.levels.empty() ? 0 : std::ranges::max(pyramid_.levels);
-    return level * level;
-  }
-
-  /// `start` is the level's place in the image's output.
-  void pool_level(const Frame& frame, int64_t image, int level, int64_t start, int worker) const {
+  Area map_of(const Frame& frame, int64_t image) const {
     const Shape& in = pyramid_.input;
-    const Rows map = rows_of(program_, frame, op_.input, channels_).at(image * in.pixels());
-    float* maxima = maxima_.in(frame.scratch, worker);
+    if (cut_ == nullptr)
+      return {rows_of(program_, frame, op_.input, channels_).at(image * in.pixels()), in.width};
+    const int32_t* place = frame.at<const int32_t>(cut_->places) + image * 2;
+    return {rows_of(program_, frame, cut_->maps, channels_).at(place[0]), place[1]};
+  }
+
+  void average(const Area& map, float* means) const {
+    const Shape& in = pyramid_.input;
+    const int64_t run = cut_ == nullptr ? in.pixels() : in.width;
+    std::fill_n(means, channels_, 0.0F);
+    for (int64_t y = 0; y < in.pixels() / run; ++y) {
+      machine_.norms.add_sums(
+          {.maps = map.pixels.at(y * map.row_pixels), .pixels = run, .channels = in.channels},
+          means, nullptr);
+    }
+    for (int64_t c = 0; c < channels_; ++c) means[c] /= static_cast<float>(in.pixels());
+  }
+
+  void flatten(const Area& map, float* work, float* flat) const {
+    const Shape& in = pyramid_.input;
+    machine_.pointwise.convert(map, {{work, channels_}, in.width},
+                               {in.height, 1, in.width * in.channels});
+    transpose(work, in.pixels(), channels_, channels_, flat, in.pixels());
+  }
+
+  void pool_level(const Frame& frame, int64_t image, Area map, const Level& level,
+                  int worker) const {
+    float* all = maxima_.in(frame.scratch, worker);
+    Shape in = pyramid_.input;
+    if (level.finer >= 0) {
+      const Level& finer = levels_[level.finer];
+      map = {{all + finer.first_bin * bin_stride_, bin_stride_}, finer.side};
+      in.height = in.width = finer.side;
+    }
+    float* maxima = all + level.first_bin * bin_stride_;
     auto* places = reinterpret_cast<int32_t*>(places_.in(frame.scratch, worker));
-    const int bins = level * level;
+    const int bins = level.side * level.side;
     for (int bin = 0; bin < bins; ++bin) {
-      const int row = bin / level;
-      const int column = bin % level;
+      const int row = bin / level.side;
+      const int column = bin % level.side;
       machine_.windows.bin_maxima(
-          {map, in.width, in.channels, bin_begin(row, level, in.height),
-           bin_end(row, level, in.height), bin_begin(column, level, in.width),
-           bin_end(column, level, in.width)},
+          {map.pixels, static_cast<int>(map.row_pixels), in.channels,
+           bin_begin(row, level.side, in.height), bin_end(row, level.side, in.height),
+           bin_begin(column, level.side, in.width), bin_end(column, level.side, in.width)},
           maxima + bin * bin_stride_, places + bin * bin_stride_);
     }
+    const int64_t start = level.first_bin * channels_;
     transpose(maxima, bins, channels_, bin_stride_, flat_.in(frame.scratch, worker) + start, bins);
     if (auto* winners = frame.at<int32_t>(op_.winners)) {
       transpose(places, bins, channels_, bin_stride_, winners + image * outputs_ + start, bins);
@@ -114,7 +150,9 @@ class Forward final : public PyramidKernel {
   }
 
   const PyramidForward& op_;
+  const CutWindows* cut_;
   int64_t bin_stride_;
+  std::vector<Level> levels_;
   ScratchPlan::Slot maxima_;
   ScratchPlan::Slot places_;
 };
@@ -159,9 +197,9 @@ class Backward final : public PyramidKernel {
 
 }  // namespace
 
-KernelPointer make_kernel(const Machine& machine, const Program& program,
-                          const PyramidForward& op) {
-  return std::make_unique<Forward>(machine, program, op);
+KernelPointer make_kernel(const Machine& machine, const Program& program, const PyramidForward& op,
+                          const CutWindows* cut) {
+  return std::make_unique<Forward>(machine, program, op, cut);
 }
 
 KernelPointer make_kernel(const Machine& machine, const Program& program,

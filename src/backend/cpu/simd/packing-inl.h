@@ -179,6 +179,41 @@ void pack_columns_int16(const T* source, int64_t stride, int count, int depth, P
   }
 }
 
+/// Gives the scale. `to` gets whole vectors, and a column's correction (see steps_of).
+template <bool left, class T>
+HWY_INLINE float quantise_bytes(const T* values, int depth, Word* to) {
+  constexpr float most = 127;
+  constexpr hn::Rebind<uint8_t, decltype(floats)> bytes;
+  Vector largest = splat(0x1p-100F);
+  for (int k = 0; k < depth; k += lanes)
+    largest = hn::Max(largest, hn::Abs(load(values + k, depth - k)));
+  largest = hn::MaxOfLanes(floats, largest);
+  const Vector factor = hn::Div(splat(most), largest);
+  Integers sum = hn::Zero(integers);
+  for (int k = 0; k < depth; k += lanes) {
+    const Integers numbers = hn::NearestInt(hn::Mul(load(values + k, depth - k), factor));
+    sum = hn::Add(sum, numbers);
+    const auto stored = hn::BitCast(hn::RebindToUnsigned<decltype(floats)>(),
+                                    hn::Add(numbers, hn::Set(integers, left ? 128 : 0)));
+    hn::StoreU(hn::TruncateTo(bytes, stored), bytes, reinterpret_cast<uint8_t*>(to) + k);
+  }
+  if constexpr (!left) {
+    const Integers correction = hn::Mul(hn::SumOfLanes(integers, sum), hn::Set(integers, -128));
+    store(hn::BitCast(floats, correction), to + steps_of(depth, 4) - 1, 1);
+  }
+  return hn::GetLane(largest) / most;
+}
+
+template <bool left>
+void pack_bytes(Rows source, int count, int depth, Panel to) {
+  with_type(source.type, [&]<class T>() HWY_ATTR {
+    for (int64_t row = 0; row < count; ++row) {
+      to.scales[row] = quantise_bytes<left>(RECTIFIER_AS(T, source) + row * source.stride, depth,
+                                            to.words + row * to.index_stride);
+    }
+  });
+}
+
 /// Copies `rows` x `columns` as f32, with zeros up to a whole vector.
 template <class T>
 void copy_padded(const T* source, int64_t stride, int rows, int columns, float* to,
@@ -230,16 +265,17 @@ HWY_INLINE void transpose_square(Vector (&rows)[lanes]) {
   }
 }
 
-template <bool int16>
+/// `pack` makes rows, which are then turned.
+template <int depth_per_word, auto pack>
 void pack_transposed(Rows source, int count, int depth, Panel to) {
-  constexpr int stride = int16 ? usual_depth / 2 : usual_depth;
-  const int steps = int16 ? (depth + 1) / 2 : depth;
+  constexpr int stride = steps_of(block_depth(depth_per_word), depth_per_word);
+  const int steps = steps_of(depth, depth_per_word);
   HWY_ALIGN Word staged[lanes * stride];
   for (int first = 0; first < count; first += lanes) {
     const int rows = std::min(lanes, count - first);
     if (rows < lanes) std::fill_n(staged, lanes * stride, 0.0F);
     store(hn::Zero(floats), to.scales + first);
-    pack_rows<int16>(source.at(first), rows, depth, {staged, to.scales + first, stride});
+    pack(source.at(first), rows, depth, {staged, to.scales + first, stride});
     for (int step = 0; step < steps; step += lanes) {
       Vector square[lanes];
       RECTIFIER_UNROLL

@@ -20,6 +20,7 @@ namespace {
 constexpr int slab_vectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 
 struct FloatSum {
+  static constexpr int depth_per_word = 1;
   using Sum = Vector;
   static HWY_INLINE Sum zero() { return hn::Zero(floats); }
   static HWY_INLINE Sum add(Sum sum, Vector left, Vector right) {
@@ -28,6 +29,7 @@ struct FloatSum {
 };
 
 struct PairSum {
+  static constexpr int depth_per_word = 2;
   using Sum = Integers;
   static HWY_INLINE Sum zero() { return hn::Zero(integers); }
   static HWY_INLINE Sum add(Sum sum, Vector left, Vector right) {
@@ -47,6 +49,17 @@ struct PairSum {
   }
 };
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL
+struct ByteSum {
+  static constexpr int depth_per_word = 4;
+  using Sum = Integers;
+  static HWY_INLINE Sum add(Sum sum, Vector left, Vector right) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+    return sum;
+  }
+};
+#endif
+
 struct Tile {
   Panel left;
   Panel right;
@@ -62,7 +75,7 @@ struct Tile {
   }
 };
 
-template <bool int16, int rows, int vectors, class Sum>
+template <bool scaled, int rows, int vectors, class Sum>
 HWY_INLINE void write_sums(const Sum (&sums)[rows][vectors], const Tile& tile) {
   // Stores may alias the tile and its scales.
   float* out = tile.out;
@@ -70,15 +83,16 @@ HWY_INLINE void write_sums(const Sum (&sums)[rows][vectors], const Tile& tile) {
   const float* row_scales = tile.left.scales;
   Vector column_scales[vectors];
   RECTIFIER_UNROLL
-  for (int v = 0; v < vectors && int16; ++v) column_scales[v] = load(tile.right.scales + v * lanes);
+  for (int v = 0; v < vectors && scaled; ++v)
+    column_scales[v] = load(tile.right.scales + v * lanes);
   const auto write = [&](auto accumulate) RECTIFIER_INLINED {
     RECTIFIER_UNROLL
     for (int row = 0; row < rows; ++row, out += out_stride) {
-      const Vector row_scale = splat(int16 ? row_scales[row] : 1);
+      const Vector row_scale = splat(scaled ? row_scales[row] : 1);
       RECTIFIER_UNROLL
       for (int v = 0; v < vectors; ++v) {
         Vector value;
-        if constexpr (int16) {
+        if constexpr (scaled) {
           // The two scales together are near the result's size; a sum times one may be far from it.
           const Vector scale = hn::Mul(row_scale, column_scales[v]);
           value = hn::ConvertTo(floats, sums[row][v]);
@@ -94,14 +108,31 @@ HWY_INLINE void write_sums(const Sum (&sums)[rows][vectors], const Tile& tile) {
   tile.accumulate ? write(std::true_type()) : write(std::false_type());
 }
 
-template <bool int16, int rows, int vectors>
+/// A step of narrow vectors is too short to hide more than one fetch.
+HWY_INLINE void fetch_ahead(Prefetcher::Stretch& stretch) {
+  if constexpr (lanes >= 16) return stretch.step();
+  __builtin_prefetch(stretch.next, 0, 2);
+  stretch.next += Prefetcher::fetches_per_step * stretch.stride;
+}
+
+/// What one vector of sums starts from.
+template <class Arithmetic>
+HWY_INLINE auto first_sums(const Tile& tile, ptrdiff_t vector) {
+  if constexpr (Arithmetic::depth_per_word == 4) {
+    const Word* corrections = tile.right.words + tile.steps * tile.right.step_stride;
+    return hn::BitCast(integers, load(corrections + vector * lanes));
+  } else {
+    return Arithmetic::zero();
+  }
+}
+
+template <class Arithmetic, int rows, int vectors>
 HWY_INLINE void multiply_tile(const Tile& tile, Prefetcher& prefetcher) {
-  using Arithmetic = std::conditional_t<int16, PairSum, FloatSum>;
   typename Arithmetic::Sum sums[rows][vectors];
   RECTIFIER_UNROLL
   for (int row = 0; row < rows; ++row) {
     RECTIFIER_UNROLL
-    for (int v = 0; v < vectors; ++v) sums[row][v] = Arithmetic::zero();
+    for (int v = 0; v < vectors; ++v) sums[row][v] = first_sums<Arithmetic>(tile, v);
   }
 
   const Word* left = tile.left.words;
@@ -113,7 +144,7 @@ HWY_INLINE void multiply_tile(const Tile& tile, Prefetcher& prefetcher) {
     Prefetcher::Stretch stretch = prefetcher.take(remaining);
     remaining -= stretch.steps;
     do {
-      stretch.step();
+      fetch_ahead(stretch);
       Vector columns[vectors];
       RECTIFIER_UNROLL
       for (int v = 0; v < vectors; ++v) columns[v] = load(right + ptrdiff_t{v} * lanes);
@@ -130,14 +161,14 @@ HWY_INLINE void multiply_tile(const Tile& tile, Prefetcher& prefetcher) {
     } while (--stretch.steps > 0);
   }
 
-  write_sums<int16, rows, vectors>(sums, tile);
+  write_sums<(Arithmetic::depth_per_word > 1), rows, vectors>(sums, tile);
 }
 
-template <bool int16, int rows, int vectors>
+template <class Arithmetic, int rows, int vectors>
 HWY_NOINLINE void multiply_tiles(const Tile& first, int count, Prefetcher& prefetcher) {
   if constexpr (rows < row_group) count = 1;
   for (Tile tile = first; count > 0; --count, tile.advance(rows))
-    multiply_tile<int16, rows, vectors>(tile, prefetcher);
+    multiply_tile<Arithmetic, rows, vectors>(tile, prefetcher);
 }
 
 template <int vectors>
@@ -162,19 +193,20 @@ void multiply_sparse_rows(Tile tile, const uint64_t* masks, int rows, Prefetcher
 
 using TileFunction = void (*)(const Tile&, int, Prefetcher&);
 
-template <bool int16, int... index>
+template <class Arithmetic, int... index>
 constexpr std::array<TileFunction, sizeof...(index)> tile_functions(
     std::integer_sequence<int, index...> /*all*/) {
-  return {multiply_tiles<int16, index % row_group + 1, index / row_group + 1>...};
+  return {multiply_tiles<Arithmetic, index % row_group + 1, index / row_group + 1>...};
 }
 
-template <bool int16>
+template <class Arithmetic>
 void multiply(Panel left, int rows, Panel right, int columns, int depth, float* out,
               int64_t out_stride, bool accumulate, Prefetcher& prefetcher) {
   static constexpr auto functions =
-      tile_functions<int16>(std::make_integer_sequence<int, row_group * slab_vectors>());
+      tile_functions<Arithmetic>(std::make_integer_sequence<int, row_group * slab_vectors>());
   const int first_function = (columns - 1) / lanes * row_group;
-  Tile tile{left, right, int16 ? (depth + 1) / 2 : depth, out, out_stride, accumulate};
+  const int steps = (depth + Arithmetic::depth_per_word - 1) / Arithmetic::depth_per_word;
+  Tile tile{left, right, steps, out, out_stride, accumulate};
   const int groups = rows / row_group;
   if (groups > 0) functions[first_function + row_group - 1](tile, groups, prefetcher);
   tile.advance(groups * row_group);
@@ -195,16 +227,30 @@ void multiply_sparse(Panel left, const uint64_t* masks, int rows, Panel right, i
 }
 
 template <bool int16>
-constexpr ProductRoutines routines{lanes,
-                                   slab_vectors * lanes,
-                                   int16 ? 2 : 1,
-                                   pack_rows<int16>,
-                                   pack_columns<int16>,
-                                   pack_transposed<int16>,
-                                   multiply<int16>,
-                                   multiply_sparse<>};
+constexpr ProductRoutines routines{
+    lanes,
+    slab_vectors * lanes,
+    int16 ? 2 : 1,
+    pack_rows<int16>,
+    pack_columns<int16>,
+    pack_transposed < int16 ? 2 : 1,
+    pack_rows < int16 >>
+    , multiply<std::conditional_t<int16, PairSum, FloatSum>>, multiply_sparse<>};
 
 ProductRoutines choose(bool int16) { return int16 ? routines<true> : routines<false>; }
+
+std::optional<ProductRoutines> bytes() {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL
+  return ProductRoutines{.lanes = lanes,
+                         .slab = slab_vectors * lanes,
+                         .depth_per_word = 4,
+                         .pack_rows = pack_bytes<true>,
+                         .pack_transposed = pack_transposed<4, pack_bytes<false>>,
+                         .multiply = multiply<ByteSum>};
+#else
+  return std::nullopt;
+#endif
+}
 
 }  // namespace
 }  // namespace rectifier::backend::cpu::HWY_NAMESPACE
@@ -216,6 +262,8 @@ namespace rectifier::backend::cpu {
 ProductRoutines product_routines(Isa isa, bool int16) {
   return RECTIFIER_FOR_ISA(isa, choose)(int16);
 }
+
+std::optional<ProductRoutines> byte_routines(Isa isa) { return RECTIFIER_FOR_ISA(isa, bytes)(); }
 
 }  // namespace rectifier::backend::cpu
 #endif

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "backend/cpu/simd/isa.h"
 #include "backend/cpu/simd/prefetcher.h"
@@ -19,6 +20,18 @@ using Word = float;  // for int16 pairs, only as storage
 
 /// The usual depth of a block. It keeps a panel of the right operand in L1.
 constexpr int usual_depth = 128;
+
+/// The same for words of any kind.
+constexpr int block_depth(int depth_per_word) {
+  return depth_per_word == 4 ? 2 * usual_depth - 4 : usual_depth;
+}
+
+/// Bytes have one word more, for a correction. The instruction takes the left ones as unsigned, so
+/// they have 128 added, and a column's last word is -128 times its sum.
+constexpr int steps_of(int depth, int depth_per_word) {
+  return (depth + depth_per_word - 1) / depth_per_word + (depth_per_word == 4 ? 1 : 0);
+}
+
 /// Rows of the left operand that are held in registers at once.
 constexpr int row_group = 6;
 /// The most columns in one multiplication, on any instruction set.
@@ -43,7 +56,7 @@ struct ProductRoutines {
   void (*pack_rows)(Rows source, int count, int depth, Panel to);
   /// Packs `count` columns of `source`, whose rows are the depth, and zeros up to a whole vector.
   void (*pack_columns)(Rows source, int count, int depth, Panel to);
-  /// The same where the source's columns are the depth, which is at most usual_depth.
+  /// The same where the source's columns are the depth, which is at most block_depth().
   void (*pack_transposed)(Rows source, int count, int depth, Panel to);
   /// out[rows][columns] = or += left * right. It writes whole vectors of columns.
   void (*multiply)(Panel left, int rows, Panel right, int columns, int depth, float* out,
@@ -53,7 +66,7 @@ struct ProductRoutines {
   void (*multiply_sparse)(Panel left, const uint64_t* masks, int rows, Panel right, int columns,
                           float* out, int64_t out_stride, bool accumulate, Prefetcher& prefetcher);
 
-  int steps(int depth) const { return (depth + depth_per_word - 1) / depth_per_word; }
+  int steps(int depth) const { return steps_of(depth, depth_per_word); }
   /// The room that one packed row takes.
   int row_words(int depth) const { return (steps(depth) + lanes - 1) / lanes * lanes; }
   /// The steps of one multiply(), for the prefetcher.
@@ -63,5 +76,10 @@ struct ProductRoutines {
 };
 
 ProductRoutines product_routines(Isa isa, bool int16);
+
+/// Products of int8, each vector scaled by its largest element. They have twice the rate of int16,
+/// but an error of about 1%, and they lose a NaN. They need AVX-512, and lack pack_columns() and
+/// multiply_sparse().
+std::optional<ProductRoutines> byte_routines(Isa isa);
 
 }  // namespace rectifier::backend::cpu
