@@ -89,22 +89,33 @@ RECTIFIER_VECTORISE void blend_rows(const uint8_t* __restrict rows, int64_t stri
   }
 }
 
-/// Writes one float past each pixel. `fixed_taps` is 0 or `filter.taps`, so that short sums unroll.
+/// Counts `fixed_taps` down to `filter.taps`, so that short sums unroll, or else to 0.
 template <int fixed_taps>
-void blend_columns(const float* line, const Filter& filter, float* blended) {
+[[gnu::always_inline]] inline void blend_unrolled(const float* line, const Filter& filter,
+                                                  float* blended) {
+  if constexpr (fixed_taps > 0) {
+    if (filter.taps != fixed_taps) return blend_unrolled<fixed_taps - 1>(line, filter, blended);
+  }
   const int taps = fixed_taps > 0 ? fixed_taps : filter.taps;
-  const int origin = filter.first[filter.begin];
-  for (int64_t x = filter.begin, end = filter.end; x < end; ++x) {
-    const float* source = line + int64_t{filter.first[x] - origin} * 3;
-    const float* weights = &filter.weights[x * taps];
+  const int* first = &filter.first[filter.begin];
+  const int* const end = first + (filter.end - filter.begin);
+  const float* weights = filter.weights_of(filter.begin).data();
+  for (const int64_t origin = *first; first != end; ++first, weights += taps, blended += 3) {
+    const float* source = line + (*first - origin) * 3;
     Colour sum{0.5F, 0.5F, 0.5F, 0.5F};
     for (int64_t k = 0; k < taps; ++k) {
       Colour pixel;
       std::memcpy(&pixel, source + k * 3, sizeof(pixel));
       sum += pixel * weights[k];
     }
-    std::memcpy(blended + (x - filter.begin) * 3, &sum, sizeof(sum));
+    std::memcpy(blended, &sum, sizeof(sum));
   }
+}
+
+/// Writes one float past each pixel.
+RECTIFIER_VECTORISE void blend_columns(const float* __restrict line, const Filter& filter,
+                                       float* __restrict blended) {
+  blend_unrolled<8>(line, filter, blended);
 }
 
 /// The values have had a half added, so that cutting them off rounds.
@@ -128,12 +139,8 @@ class RowFilter {
 
   /// Writes the pixels that lie inside the picture, for a weighted sum of its rows.
   void apply(const uint8_t* rows, int64_t stride, std::span<const float> weights, uint8_t* out) {
-    static constexpr std::array unrolled{&blend_columns<0>, &blend_columns<1>, &blend_columns<2>,
-                                         &blend_columns<3>, &blend_columns<4>, &blend_columns<5>,
-                                         &blend_columns<6>, &blend_columns<7>, &blend_columns<8>};
     blend_rows(rows + origin_, stride, weights, std::ssize(line_) - 1, line_.data());
-    const auto blend = unrolled[across_.taps < std::ssize(unrolled) ? across_.taps : 0];
-    blend(line_.data(), across_, blended_.data());
+    blend_columns(line_.data(), across_, blended_.data());
     to_bytes(blended_.data(), std::ssize(blended_) - 1, out);
   }
 
