@@ -38,7 +38,8 @@ struct Evaluation : Metrics {
 };
 
 /// Scores the validation images, each once. On the data that the model's run was trained on, those
-/// are the run's own; data without a validation split are taken whole.
+/// are the run's own; data without a validation split are taken whole. Of several ranks, all but
+/// the first get an empty result.
 Evaluation evaluate_model(const EvaluateOptions& options, Observer& observer);
 
 }  // namespace rectifier

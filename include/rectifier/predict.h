@@ -40,7 +40,8 @@ struct PredictResult {
 };
 
 /// Classifies each image and hands the predictions to `receive`, in the order
-/// given. It goes on past an unreadable file, with a warning.
+/// given. It goes on past an unreadable file, with a warning. Of several ranks, only the first gets
+/// predictions and a result.
 PredictResult predict(const PredictOptions& options,
                       const std::function<void(const Prediction&)>& receive, Observer& observer);
 
@@ -61,7 +62,8 @@ struct EmbedResult {
 };
 
 /// Writes the last hidden layer for the centre view of each image, in the order given. An
-/// unreadable file gets a warning and no row.
+/// unreadable file gets a warning and no row. Of several ranks, only the first counts images and
+/// skipped files.
 EmbedResult embed(const EmbedOptions& options, Observer& observer);
 
 }  // namespace rectifier

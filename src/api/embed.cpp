@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <cctype>
+#include <optional>
 
 #include "api/inference.h"
 #include "api/job.h"
@@ -21,9 +22,7 @@ std::string path_line(const std::string& path) {
   return line + '\n';
 }
 
-}  // namespace
-
-EmbedResult embed(const EmbedOptions& options, Observer& observer) {
+EmbedResult embed_on(const cluster::Ranks& ranks, const EmbedOptions& options, Observer& observer) {
   if (!api::has_extension(options.out, ".npy")) {
     refuse("embed writes a NumPy array, and --out is {}; end its name with .npy.",
            options.out.string());
@@ -31,18 +30,22 @@ EmbedResult embed(const EmbedOptions& options, Observer& observer) {
   const model::Model model = model::load_model(api::model_file(options.model));
   EmbedResult result{.out = options.out, .paths = options.out, .features = model.graph.features()};
   result.paths.replace_extension(".paths.txt");
-  api::require_replaceable(result.out, "--out", ".npy");
-  api::require_replaceable(result.paths, "--out", ".txt");
-  evaluate::NpyWriter array(result.out, result.features);
-  AtomicFile paths(result.paths);
+  std::optional<evaluate::NpyWriter> array;
+  std::optional<AtomicFile> paths;
+  if (ranks.first()) {
+    api::require_replaceable(result.out, "--out", ".npy");
+    api::require_replaceable(result.paths, "--out", ".txt");
+    array.emplace(result.out, result.features);
+    paths.emplace(result.paths);
+  }
 
-  ThreadPool pool(api::thread_count(options.compute.threads));
-  const data::Dataset images = data::list_images(options.paths, pool);
+  ThreadPool pool(api::thread_count(options.compute, ranks));
+  const data::Dataset images = api::list_images(options.paths, ranks, pool, observer);
   const auto write = [&](const evaluate::Results& results) {
     std::string lines;
     for (const uint32_t item : results.items) lines += path_line(images.items[item].name);
-    paths.write(lines);
-    array.append(results.features);
+    paths->write(lines);
+    array->append(results.features);
     result.images += std::ssize(results.items);
   };
   result.skipped = api::infer_on_files({.task = "Embedding",
@@ -50,13 +53,24 @@ EmbedResult embed(const EmbedOptions& options, Observer& observer) {
                                         .dataset = images,
                                         .compute = options.compute,
                                         .strict = options.strict,
-                                        .features = true},
+                                        .features = true,
+                                        .ranks = ranks},
                                        pool, observer, write);
+  if (!ranks.first()) return result;
   if (result.images == 0) {
     fail("No image could be read, so {} was not written; name good images.", result.out.string());
   }
-  array.commit();
-  paths.commit();
+  array->commit();
+  paths->commit();
+  return result;
+}
+
+}  // namespace
+
+EmbedResult embed(const EmbedOptions& options, Observer& observer) {
+  const cluster::Ranks& ranks = cluster::world();
+  EmbedResult result;
+  ranks.together("embed", [&] { result = embed_on(ranks, options, observer); });
   return result;
 }
 

@@ -7,6 +7,7 @@
 #include "api/job.h"
 #include "api/networks.h"
 #include "api/protocol.h"
+#include "api/ranks.h"
 #include "api/report.h"
 #include "api/splits.h"
 #include "base/error.h"
@@ -53,15 +54,8 @@ api::Scored score(const api::Inference& inference, ThreadPool& pool, Observer& o
   return api::score(inference, pool, observer, [](const evaluate::Results&) {});
 }
 
-}  // namespace
-
-Evaluation evaluate_model(const EvaluateOptions& options, Observer& observer) {
-  const api::Classifier classifier(options.model, options.protocol);
-  const model::Model& model = classifier.model;
-  std::optional<model::Model> rival;
-  if (options.against) rival = classifier.load_partner(*options.against);
-  const fs::path split = api::split_of(model, api::model_file(options.model));
-  std::optional<AtomicFile> csv;
+/// Fails before the work, not after it, if a file cannot be written.
+void open_outputs(const EvaluateOptions& options, std::optional<AtomicFile>& csv) {
   if (options.csv) {
     api::require_replaceable(*options.csv, "--csv", ".csv");
     evaluate::require_own_table(*options.csv);
@@ -71,22 +65,41 @@ Evaluation evaluate_model(const EvaluateOptions& options, Observer& observer) {
     api::require_replaceable(*options.report, "--report", ".html");
     const AtomicFile can_be_written(*options.report);
   }
+}
 
-  ThreadPool pool(api::thread_count(options.compute.threads));
-  const data::Dataset dataset = data::find_evaluation_set(options.data, model.classes, split, pool);
+Evaluation evaluate_on(const cluster::Ranks& ranks, const EvaluateOptions& options,
+                       Observer& observer) {
+  const api::Classifier classifier(options.model, options.protocol);
+  const model::Model& model = classifier.model;
+  std::optional<model::Model> rival;
+  if (options.against) rival = classifier.load_partner(*options.against);
+  ranks.require_same("settings", rival ? "--against" : "no --against");
+  if (rival) api::require_same_model(*rival, ranks);
+  const fs::path split = api::split_of(model, api::model_file(options.model));
+  std::optional<AtomicFile> csv;
+  if (ranks.first()) open_outputs(options, csv);
+
+  ThreadPool pool(api::thread_count(options.compute, ranks));
+  data::Dataset dataset;
+  ranks.in_turn([&] {
+    dataset = data::find_evaluation_set(options.data, model.classes, split, pool,
+                                        [&] { api::stop_if_requested(observer); });
+  });
   for (const std::string& note : dataset.notes) observer.notice(note);
   classifier.announce(observer);
   const std::vector<std::string> warnings = flattery_warnings(options, dataset);
   for (const std::string& warning : warnings) observer.warning(warning);
 
-  const api::Scored scored = score({.task = "Scoring",
-                                    .model = model,
-                                    .dataset = dataset,
-                                    .compute = options.compute,
-                                    .strict = options.strict,
-                                    .protocol = classifier.protocol,
-                                    .with = classifier.with},
-                                   pool, observer);
+  const api::Inference inference{.task = "Scoring",
+                                 .model = model,
+                                 .dataset = dataset,
+                                 .compute = options.compute,
+                                 .strict = options.strict,
+                                 .protocol = classifier.protocol,
+                                 .with = classifier.with,
+                                 .ranks = ranks};
+  api::require_same_job(inference, pool);
+  const api::Scored scored = score(inference, pool, observer);
   std::vector<data::Skipped> skipped = scored.skipped;
   std::ranges::copy(dataset.skipped, std::back_inserter(skipped));
   api::warn_of_skipped(skipped, observer);
@@ -99,15 +112,19 @@ Evaluation evaluate_model(const EvaluateOptions& options, Observer& observer) {
                                             .compute = options.compute,
                                             .strict = options.strict,
                                             .protocol = classifier.protocol,
-                                            .classes = model.classes},
+                                            .classes = model.classes,
+                                            .ranks = ranks},
                                            pool, observer);
     evaluation.against = compare(scored, rival_scored, *options.against);
   }
+  if (!ranks.first()) return {};
   if (csv) {
     evaluate::write_outcomes(*csv, dataset, scored.outcomes);
     csv->commit();
   }
   if (options.report) {
+    Compute own = options.compute;
+    own.device = api::own_device(own.device.value_or("auto"), ranks);
     api::write_evaluation_report({.file = *options.report,
                                   .model = model,
                                   .dataset = dataset,
@@ -115,10 +132,19 @@ Evaluation evaluate_model(const EvaluateOptions& options, Observer& observer) {
                                   .protocol = classifier.protocol,
                                   .with = options.protocol.with,
                                   .against = rival ? &*evaluation.against : nullptr,
-                                  .compute = options.compute,
+                                  .compute = own,
                                   .warnings = warnings},
                                  pool, observer);
   }
+  return evaluation;
+}
+
+}  // namespace
+
+Evaluation evaluate_model(const EvaluateOptions& options, Observer& observer) {
+  const cluster::Ranks& ranks = cluster::world();
+  Evaluation evaluation;
+  ranks.together("eval", [&] { evaluation = evaluate_on(ranks, options, observer); });
   return evaluation;
 }
 

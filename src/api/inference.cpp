@@ -1,11 +1,16 @@
 #include "api/inference.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <iterator>
 
 #include "api/job.h"
+#include "api/ranks.h"
 #include "base/error.h"
+#include "data/sharing.h"
 #include "train/clock.h"
 
 namespace rectifier::api {
@@ -59,6 +64,26 @@ void require_most_read(const data::Dataset& dataset, const Scored& scored) {
 
 }  // namespace
 
+void require_same_job(const Inference& inference, ThreadPool& pool) {
+  const cluster::Ranks& ranks = inference.ranks;
+  constexpr std::array views{"center", "ten", "map", "dense"};
+  ranks.require_same("settings",
+                     fmt::format("--views {}\n--scales {}\n{} --with\n{}--strict\n",
+                                 views.at(static_cast<size_t>(inference.protocol.views)),
+                                 fmt::join(inference.protocol.scales, ","), inference.with.size(),
+                                 inference.strict ? "" : "no "));
+  for (const model::Model* model : models_of(inference)) require_same_model(*model, ranks);
+  data::require_same_images(inference.dataset, ranks, pool);
+}
+
+data::Dataset list_images(const std::vector<std::filesystem::path>& paths,
+                          const cluster::Ranks& ranks, ThreadPool& pool, Observer& observer) {
+  data::Dataset images;
+  ranks.in_turn(
+      [&] { images = data::list_images(paths, pool, [&] { stop_if_requested(observer); }); });
+  return images;
+}
+
 void infer(const Inference& inference, ThreadPool& pool, Observer& observer, Receiver receive) {
   if (inference.strict) refuse_skipped(inference.dataset.skipped);
   Kept own;
@@ -73,23 +98,36 @@ void infer(const Inference& inference, ThreadPool& pool, Observer& observer, Rec
     const double work = static_cast<double>(total) * kept.ensemble->multiply_adds();
     const Compute compute =
         inference.kept != nullptr ? inference.compute : suited_to_size(inference.compute, work);
-    kept.backend = open_backend(compute, pool, observer);
+    kept.backend = open_backend(compute, pool, observer, inference.ranks);
   }
 
   int64_t done = 0;
   train::Ticker ticker;
-  kept.ensemble->run(inference.dataset, *kept.backend, pool, [&](const evaluate::Results& results) {
+  const auto hand_over = [&](const evaluate::Results& results) {
+    if (results.items.empty() && results.skipped.empty()) return;
     if (inference.strict) refuse_skipped(results.skipped);
     require_finite(results.probabilities);
     receive(results);
     done += std::ssize(results.items) + std::ssize(results.skipped);
     if (ticker.due() || done == total) observer.progress({inference.task, done, total});
+  };
+  const cluster::Ranks& ranks = inference.ranks;
+  const auto end_round = [&](const evaluate::Results& own) {
+    const std::vector<std::string> all = ranks.gather(ranks.first() ? "" : evaluate::pack(own));
+    if (ranks.first()) {
+      hand_over(own);
+      for (const std::string& packed : std::span(all).subspan(1))
+        evaluate::unpack(packed, hand_over);
+    }
     stop_if_requested(observer);
-  });
+  };
+  kept.ensemble->run(inference.dataset, *kept.backend, pool, end_round,
+                     {ranks.index(), ranks.count()});
 }
 
 std::vector<SkippedFile> infer_on_files(const Inference& inference, ThreadPool& pool,
                                         Observer& observer, Receiver receive) {
+  require_same_job(inference, pool);
   for (const std::string& note : inference.dataset.notes) observer.warning(note);
   std::vector<SkippedFile> skipped;
   const auto skip = [&](std::span<const data::Skipped> files) {
@@ -102,7 +140,7 @@ std::vector<SkippedFile> infer_on_files(const Inference& inference, ThreadPool& 
     skip(results.skipped);
     receive(results);
   });
-  skip(inference.dataset.skipped);
+  if (inference.ranks.first()) skip(inference.dataset.skipped);
   return skipped;
 }
 
@@ -120,6 +158,7 @@ Scored score(const Inference& inference, ThreadPool& pool, Observer& observer, R
     if (results.totals) (exact ? *exact : exact.emplace()).add(*results.totals);
     receive(results);
   });
+  if (!inference.ranks.first()) return scored;
   require_most_read(dataset, scored);
   scored.metrics = evaluate::measure(scored.outcomes, dataset.classes, exact);
   return scored;

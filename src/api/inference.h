@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
@@ -39,7 +40,16 @@ struct Inference {
   /// The order of the probabilities, if it is not that of `model`.
   std::span<const std::string> classes;
   Kept* kept = nullptr;  ///< what it lacks is filled in
+  /// They share the images, and only the first gets any results.
+  const cluster::Ranks& ranks = alone();
 };
+
+/// Refuses unless all ranks have the same models, protocol and images.
+void require_same_job(const Inference& inference, ThreadPool& pool);
+
+/// Each machine's first rank lists them first, so that an archive is unpacked there once.
+data::Dataset list_images(const std::vector<std::filesystem::path>& paths,
+                          const cluster::Ranks& ranks, ThreadPool& pool, Observer& observer);
 
 using Receiver = FunctionRef<void(const evaluate::Results&)>;
 
@@ -47,7 +57,8 @@ using Receiver = FunctionRef<void(const evaluate::Results&)>;
 /// reports progress, and throws Stopped if the observer asks.
 void infer(const Inference& inference, ThreadPool& pool, Observer& observer, Receiver receive);
 
-/// infer() on what data::list_images() found. It warns of each unreadable file as it comes to it.
+/// require_same_job() and infer() on what list_images() found. It warns of each unreadable file as
+/// it comes to it.
 std::vector<SkippedFile> infer_on_files(const Inference& inference, ThreadPool& pool,
                                         Observer& observer, Receiver receive);
 

@@ -8,20 +8,22 @@
 #include "evaluate/tables.h"
 
 namespace rectifier {
+namespace {
 
-PredictResult predict(const PredictOptions& options,
-                      const std::function<void(const Prediction&)>& receive, Observer& observer) {
+PredictResult predict_on(const cluster::Ranks& ranks, const PredictOptions& options,
+                         const std::function<void(const Prediction&)>& receive,
+                         Observer& observer) {
   const api::Classifier classifier(options.model, options.protocol);
   const model::Model& model = classifier.model;
   const int top = api::guess_count(options.top, model);
   std::optional<AtomicFile> csv;
-  if (options.csv) {
+  if (options.csv && ranks.first()) {
     api::require_replaceable(*options.csv, "--csv", ".csv");
     evaluate::require_own_table(*options.csv);
     csv.emplace(*options.csv).write(evaluate::prediction_header(top));
   }
-  ThreadPool pool(api::thread_count(options.compute.threads));
-  const data::Dataset images = data::list_images(options.paths, pool);
+  ThreadPool pool(api::thread_count(options.compute, ranks));
+  const data::Dataset images = api::list_images(options.paths, ranks, pool, observer);
   classifier.announce(observer);
 
   PredictResult result;
@@ -42,9 +44,20 @@ PredictResult predict(const PredictOptions& options,
                                         .compute = options.compute,
                                         .strict = options.strict,
                                         .protocol = classifier.protocol,
-                                        .with = classifier.with},
+                                        .with = classifier.with,
+                                        .ranks = ranks},
                                        pool, observer, hand_over);
   if (csv) csv->commit();
+  return result;
+}
+
+}  // namespace
+
+PredictResult predict(const PredictOptions& options,
+                      const std::function<void(const Prediction&)>& receive, Observer& observer) {
+  const cluster::Ranks& ranks = cluster::world();
+  PredictResult result;
+  ranks.together("predict", [&] { result = predict_on(ranks, options, receive, observer); });
   return result;
 }
 

@@ -1,5 +1,6 @@
 #include "rectifier/ranks.h"
 
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -71,7 +72,14 @@ void warn_of_idle_cores(const cluster::Ranks& ranks, Observer& observer) {
 
 void require_same_model(const model::Model& model, const cluster::Ranks& ranks) {
   if (ranks.count() == 1) return;
-  std::string lines;
+  const model::Preprocessing& rule = model.preprocessing;
+  std::string lines = fmt::format(
+      "{}{}\na frame of {} x {}, fit {} and filter {}\nscales {} and a mean with the hash "
+      "{:016x}\n",
+      model::to_toml(model.graph), fmt::join(model.classes, "\n"), rule.frame_height,
+      rule.frame_width, static_cast<int>(rule.fit), static_cast<int>(rule.filter),
+      rule.normalisation.scale,
+      data::hash_bytes(data::bytes_of(std::span(rule.normalisation.mean))));
   for (int index = 0; index < std::ssize(model.graph.parameters); ++index) {
     lines += fmt::format("{} with the hash {:016x}\n", model.graph.parameters[index].name,
                          data::hash_bytes(data::bytes_of(model.weights(index).numbers)));

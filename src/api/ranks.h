@@ -25,7 +25,7 @@ int own_cores(const cluster::Ranks& ranks);
 /// Says so if mpirun has tied the ranks to a few of this machine's cores.
 void warn_of_idle_cores(const cluster::Ranks& ranks, Observer& observer);
 
-/// Refuses unless all ranks have the same weights.
+/// Refuses unless all ranks have the same network, classes, preprocessing and weights.
 void require_same_model(const model::Model& model, const cluster::Ranks& ranks);
 
 void require_same_network(model::Graph graph, const cluster::Ranks& ranks);

@@ -14,6 +14,11 @@ namespace rectifier::api {
 
 /// Checks --threads, and gives what ThreadPool takes.
 int thread_count(std::optional<int> threads);
+/// The same, where the default is this rank's share of the cores.
+int thread_count(const Compute& compute, const cluster::Ranks& ranks);
+
+/// The ranks of a process that works by itself.
+const cluster::Ranks& alone();
 
 backend::Precision parse_precision(const std::string& name);
 std::string precision_name(backend::Precision precision);
@@ -21,6 +26,9 @@ std::string precision_name(backend::Precision precision);
 /// The device that `compute` names, once it has passed its self-test.
 std::unique_ptr<backend::Backend> open_backend(const Compute& compute, ThreadPool& pool,
                                                Observer& observer);
+/// This rank's device. All ranks open theirs together.
+std::unique_ptr<backend::Backend> open_backend(const Compute& compute, ThreadPool& pool,
+                                               Observer& observer, const cluster::Ranks& ranks);
 
 /// A job's threads and its device.
 struct Session {

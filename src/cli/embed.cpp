@@ -26,7 +26,7 @@ class Embed : public Command {
     return image_arguments(options_.model, options_.paths, options_.strict) +
            Arguments{{"--out", "FILE.npy", &options_.out,
                       "A row an image; their paths go to FILE.paths.txt"}} +
-           compute_arguments(options_.compute) + output_arguments(*this);
+           rank_arguments(*this, options_.compute) + output_arguments(*this);
   }
 
   int run(Console& console) override {

@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/evaluation_text.h"
 #include "cli/json.h"
+#include "rectifier/ranks.h"
 
 namespace rectifier::cli {
 namespace {
@@ -20,13 +21,14 @@ class Eval : public Command {
                {"--against", "MODEL", &options_.against, "Compare with this model, class by class"},
                {"--csv", "FILE", &options_.csv, "Also write a row an image to this file"},
                {"--report", "FILE", &options_.report, "Also write an HTML page to this file"}} +
-           protocol_arguments(options_.protocol, scales_) + compute_arguments(options_.compute) +
-           output_arguments(*this);
+           protocol_arguments(options_.protocol, scales_) +
+           rank_arguments(*this, options_.compute) + output_arguments(*this);
   }
 
   int run(Console& console) override {
     options_.protocol.scales = parse_scales(scales_);
     const Evaluation evaluation = evaluate_model(options_, console);
+    if (this_rank().index > 0) return 0;
     console.print(json ? json_line(evaluation) : evaluation_text(evaluation));
     return 0;
   }

@@ -28,8 +28,8 @@ class Predict : public Command {
     return image_arguments(options_.model, options_.paths, options_.strict) +
            Arguments{{"--top", "K", &options_.top, "Classes to show for each image (default: 5)"},
                      {"--csv", "FILE", &options_.csv, "Also write a row an image to this file"}} +
-           protocol_arguments(options_.protocol, scales_) + compute_arguments(options_.compute) +
-           output_arguments(*this);
+           protocol_arguments(options_.protocol, scales_) +
+           rank_arguments(*this, options_.compute) + output_arguments(*this);
   }
 
   int run(Console& console) override {

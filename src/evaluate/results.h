@@ -3,8 +3,11 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
+#include <string_view>
 
 #include "backend/operations.h"
+#include "base/function_ref.h"
 #include "data/dataset.h"
 
 namespace rectifier::evaluate {
@@ -27,5 +30,9 @@ struct Results {
     return rows.subspan(row * length, length);
   }
 };
+
+/// As bytes, for another process of the same job.
+std::string pack(const Results& results);
+void unpack(std::string_view packed, FunctionRef<void(const Results&)> receive);
 
 }  // namespace rectifier::evaluate

@@ -15,18 +15,6 @@ std::vector<int> top_classes(std::span<const float> probabilities, int count) {
   return order;
 }
 
-void Scorer::add(std::span<const Sample> samples, std::span<const float> probabilities,
-                 const backend::Totals& totals) {
-  for (size_t i = 0; i < samples.size(); ++i) {
-    const auto row = probabilities.subspan(i * tallies_.size(), tallies_.size());
-    const auto best = std::ranges::max_element(row) - row.begin();
-    ++tallies_[best].predicted;
-    ++tallies_[samples[i].label].images;
-    if (best == samples[i].label) ++tallies_[best].correct;
-  }
-  sums_.add(totals);
-}
-
 Scores scores_of(std::span<const ClassScore> classes, const LogitSums& sums) {
   Scores scores;
   int64_t correct = 0;

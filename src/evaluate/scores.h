@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "backend/operations.h"
-#include "base/sample.h"
 #include "rectifier/metrics.h"
 
 namespace rectifier::evaluate {
@@ -33,23 +32,5 @@ struct LogitSums {
 
 /// Needs at least one image.
 Scores scores_of(std::span<const ClassScore> classes, const LogitSums& sums);
-
-/// Adds up a model's results on labelled images.
-class Scorer {
- public:
-  explicit Scorer(int classes) : tallies_(classes) {}
-
-  /// Takes what Engine::predict gave for `samples`.
-  void add(std::span<const Sample> samples, std::span<const float> probabilities,
-           const backend::Totals& totals);
-
-  /// Needs at least one image.
-  Scores scores() const { return scores_of(tallies_, sums_); }
-  const std::vector<ClassScore>& tallies() const { return tallies_; }
-
- private:
-  std::vector<ClassScore> tallies_;  // without names or top-5 counts
-  LogitSums sums_;
-};
 
 }  // namespace rectifier::evaluate

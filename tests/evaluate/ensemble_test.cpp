@@ -98,6 +98,38 @@ TEST_F(Protocols, HundredsOfSizesShareAFewPlansAndTheirMemory) {
   EXPECT_LT(peak_kilobytes() - before, 16 << 10);
 }
 
+TEST(Rounds, DealEachItemOnceAndInOrder) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 300; ++trial) {
+    const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
+    const int items = up_to(60);
+    const int longest = up_to(9);
+    const int count = up_to(12);
+    int64_t next = 0;
+    for (int64_t turn = 0; turn < Rounds(items, longest, {0, count}).count() * count; ++turn) {
+      const Rounds own(items, longest, {static_cast<int>(turn % count), count});
+      ASSERT_LE(own.longest_run(), std::min(longest, (items + count - 1) / count));
+      for (int64_t i = 0; i < own.longest_run(); ++i)
+        ASSERT_EQ(own.item(turn / count * own.longest_run() + i), next++);
+    }
+    ASSERT_GE(next, items);
+  }
+}
+
+TEST_F(Protocols, PlansKeptFromASmallerRunGiveTheSameResults) {
+  const data::Dataset few = pictures("few", {{40, 50}});
+  const data::Dataset more = pictures("more", std::vector(5, data::Size{45, 41}));
+  Ensemble ensemble(std::array{&std::as_const(model)}, model.classes, {Views::ten}, false);
+  for (const data::Dataset* dataset : {&few, &more, &few}) {
+    std::vector<float> kept;
+    ensemble.run(*dataset, *backend, pool, [&](const Results& batch) {
+      std::ranges::copy(batch.probabilities, std::back_inserter(kept));
+    });
+    EXPECT_THAT(kept, testing::Pointwise(testing::FloatNear(1e-5),
+                                         run(*dataset, {Views::ten}).probabilities));
+  }
+}
+
 TEST_F(Protocols, OfASliverOnlyFourFramesAreKept) {
   const data::Dataset dataset = pictures("slivers", {{30, 4000}, {4000, 1}, {40, 60}});
   PictureReader reader(dataset, resizes_for(model, {Views::dense, {256}}), {3, 3, {}}, pool);

@@ -34,41 +34,25 @@ TEST(TopClasses, EachHasExactlyItsRankOfClassesAhead) {
   }
 }
 
-/// Adds one image of class `label` that the model takes for `guess`.
-void add(Scorer& scorer, int label, int guess, const backend::Totals& totals = {}) {
-  std::vector<float> probabilities(scorer.tallies().size());
-  probabilities[guess] = 1;
-  const Sample sample{.label = label};
-  scorer.add({&sample, 1}, probabilities, totals);
-}
-
-TEST(Scorer, AlwaysGuessingTheCommonClassHasHalfTheBalancedAccuracy) {
-  Scorer scorer(2);
-  for (int i = 0; i < 99; ++i) add(scorer, 0, 0);
-  add(scorer, 1, 0);
-  const Scores scores = scorer.scores();
+TEST(Scores, AlwaysGuessingTheCommonClassHasHalfTheBalancedAccuracy) {
+  const std::vector<ClassScore> classes{{.images = 99, .correct = 99}, {.images = 1}};
+  const Scores scores = scores_of(classes, {});
   EXPECT_EQ(scores.images, 100);
   EXPECT_DOUBLE_EQ(scores.top1_error, 0.01);
   EXPECT_DOUBLE_EQ(scores.balanced_accuracy, 0.5);
-  EXPECT_EQ(scorer.tallies()[0].predicted, 100);
 }
 
-TEST(Scorer, AClassWithoutImagesIsLeftOutOfTheBalance) {
-  Scorer scorer(6);
-  add(scorer, 0, 0, {.loss = 1});
-  add(scorer, 0, 5, {.loss = 2, .top5_errors = 1});
-  add(scorer, 1, 1, {.loss = 3});
-  add(scorer, 1, 1, {.loss = 4});
-  const Scores scores = scorer.scores();
+TEST(Scores, AClassWithoutImagesIsLeftOutOfTheBalance) {
+  std::vector<ClassScore> classes{{.images = 2, .correct = 1}, {.images = 2, .correct = 2}};
+  classes.resize(6);
+  const Scores scores = scores_of(classes, {.loss = 10, .top5_errors = 1});
   EXPECT_DOUBLE_EQ(scores.balanced_accuracy, 0.75);
   EXPECT_DOUBLE_EQ(scores.loss, 2.5);
   EXPECT_EQ(scores.top5_error, 0.25);
 }
 
-TEST(Scorer, FiveClassesHaveNoTopFive) {
-  Scorer scorer(5);
-  add(scorer, 0, 1);
-  EXPECT_EQ(scorer.scores().top5_error, std::nullopt);
+TEST(Scores, FiveClassesHaveNoTopFive) {
+  EXPECT_EQ(scores_of(std::vector(5, ClassScore{.images = 1}), {}).top5_error, std::nullopt);
 }
 
 }  // namespace
