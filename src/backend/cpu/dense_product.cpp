@@ -53,8 +53,12 @@ DenseForward::DenseForward(const Machine& machine, DenseShape shape)
 void DenseForward::run(Rows input, const float* weights, Rows output, int images, void* scratch,
                        float* packed) const {
   const Run run{weights, packed, images, scratch};
-  for_each_in_stretches(machine_, shape_, blocks_.count,
-                        [&](int64_t block, int /*worker*/) { pack_input(run, input, block); });
+  if (machine_.products.depth_per_word == 4) {
+    pack_by_rows(run, input);
+  } else {
+    for_each_in_stretches(machine_, shape_, blocks_.count,
+                          [&](int64_t block, int /*worker*/) { pack_input(run, input, block); });
+  }
   for_each_in_stretches(machine_, shape_, slabs_.count, [&](int64_t slab, int worker) {
     float* sums = sums_.in(scratch, worker);
     if (packed != nullptr) {
@@ -87,8 +91,7 @@ void DenseForward::pack_input(const Run& run, Rows input, int64_t block) const {
   products.pack_rows(input.at(0, blocks_.begin(block)), run.images, blocks_.length(block), panel);
   const Pattern found = pattern(run, block);
   found.any = found.sparse = 0;
-  // In f32, 0 times an infinite weight is not 0. Bytes have no sparse form.
-  if (products.depth_per_word != 2) return;
+  if (products.depth_per_word == 1) return;  // 0 times an infinite weight is not 0
 
   const int steps = products.steps(blocks_.length(block));
   int64_t taken = 0;
@@ -103,6 +106,22 @@ void DenseForward::pack_input(const Run& run, Rows input, int64_t block) const {
   }
   const bool cheaper = static_cast<double>(taken) < sparse_share * steps * run.images;
   found.sparse = run.images <= few_images || cheaper ? 1 : 0;
+}
+
+/// In the order of memory, for hundreds of rows whose zeros are not skipped.
+void DenseForward::pack_by_rows(const Run& run, Rows input) const {
+  for (int block = 0; block < blocks_.count; ++block) {
+    const Pattern none = pattern(run, block);
+    none.any = none.sparse = 0;
+  }
+  for_each_in_stretches(machine_, shape_, run.images, [&](int64_t row, int /*worker*/) {
+    for (int block = 0; block < blocks_.count; ++block) {
+      const Panel to = input_panels_.at(inputs_.in(run.scratch), block, row);
+      Rows(to.words + 2 * to.index_stride, 0).prefetch(1, to.index_stride);
+      machine_.products.pack_rows(input.at(row, blocks_.begin(block)), 1, blocks_.length(block),
+                                  to);
+    }
+  });
 }
 
 void DenseForward::pack_weights(const float* weights, int64_t slab, int64_t block, Panel to) const {

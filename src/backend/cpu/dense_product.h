@@ -51,6 +51,7 @@ class DenseForward {
 
   Pattern pattern(const Run& run, int64_t block) const;
   void pack_input(const Run& run, Rows input, int64_t block) const;
+  void pack_by_rows(const Run& run, Rows input) const;
   void pack_weights(const float* weights, int64_t slab, int64_t block, Panel to) const;
   void multiply_packed(const Run& run, int64_t slab, float* sums) const;
   void multiply_span(const Run& run, int64_t piece, float* sums, int worker) const;

@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <fstream>
 
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/direct.h"
+#include "base/environment.h"
 #include "base/names.h"
 
 namespace rectifier::backend::cpu {
@@ -15,8 +15,8 @@ std::vector<std::string> isa_names() { return {"baseline", "avx2", "avx512", "av
 
 /// The position in `names` of a variable's value, or `unset`.
 size_t read_choice(const char* variable, const std::vector<std::string>& names, size_t unset) {
-  const char* value = std::getenv(variable);
-  if (value == nullptr || *value == 0) return unset;
+  const std::string value = environment(variable);
+  if (value.empty()) return unset;
   return index_of_name(value, names, fmt::format("value of {}", variable));
 }
 

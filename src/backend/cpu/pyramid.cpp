@@ -140,7 +140,8 @@ class Forward final : public PyramidKernel {
           {map.pixels, static_cast<int>(map.row_pixels), in.channels,
            bin_begin(row, level.side, in.height), bin_end(row, level.side, in.height),
            bin_begin(column, level.side, in.width), bin_end(column, level.side, in.width)},
-          maxima + bin * bin_stride_, places + bin * bin_stride_);
+          maxima + bin * bin_stride_,
+          op_.winners == no_tensor ? nullptr : places + bin * bin_stride_);
     }
     const int64_t start = level.first_bin * channels_;
     transpose(maxima, bins, channels_, bin_stride_, flat_.in(frame.scratch, worker) + start, bins);

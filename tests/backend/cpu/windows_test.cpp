@@ -71,10 +71,10 @@ struct Pictures {
 };
 
 /// The windows are 6 x 6, and `pool` comes between them and a layer of `units`.
-model::Graph network(const std::string& pool, int units) {
-  const std::string layers = "{ type = 'conv', channels = 19, kernel = 3 }," + pool +
-                             "{ type = 'fc', units = " + std::to_string(units) +
-                             " }, { type = 'classifier' }";
+model::Graph network(const std::string& pool, int units, int channels = 19) {
+  const std::string layers =
+      "{ type = 'conv', channels = " + std::to_string(channels) + ", kernel = 3 }," + pool +
+      "{ type = 'fc', units = " + std::to_string(units) + " }, { type = 'classifier' }";
   return model::parse_network(
              "size = 8\nclasses = 7\nactivation = 'prelu'\nlayers = [" + layers + "]", "windows",
              {.init = model::Initialisation{}})
@@ -110,7 +110,7 @@ TEST_F(Windows, ArePooledWhereTheyLie) {
   for (const char* layer :
        {"", "{ type = 'spp', levels = [4, 3, 2, 1] },", "{ type = 'spp', levels = [1, 8, 4] },",
         "{ type = 'global-avg-pool' },"}) {
-    const model::Graph graph = network(layer, 11);
+    const model::Graph graph = network(layer, 11, 83);
     const model::ValueSource weights = model::initial_values(graph, 1, pool);
     EXPECT_LT(largest_log_ratio(slide(*exact, graph, pictures.samples, weights),
                                 slide(*reference, graph, pictures.samples, weights)),

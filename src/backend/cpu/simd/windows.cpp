@@ -73,10 +73,43 @@ void pool(const PoolRow& given) {
   });
 }
 
+/// The maxima alone, four whole vectors at a time so that none waits for another. Returns where it
+/// stopped.
+template <class T>
+HWY_INLINE int wide_maxima(const Bin& bin, float* maxima) {
+  constexpr int64_t wide = 4;
+  int c = 0;
+  for (; c + wide * lanes <= bin.channels; c += wide * lanes) {
+    Vector best[wide];
+    Vector sums[wide];
+    RECTIFIER_UNROLL
+    for (int v = 0; v < wide; ++v) {
+      best[v] = hn::Neg(hn::Inf(floats));
+      sums[v] = hn::Zero(floats);
+    }
+    for (int64_t y = bin.top; y < bin.bottom; ++y) {
+      const T* pixel = RECTIFIER_AS(T, bin.map) + (y * bin.width + bin.left) * bin.map.stride + c;
+      for (int x = bin.left; x < bin.right; ++x, pixel += bin.map.stride) {
+        RECTIFIER_UNROLL
+        for (int64_t v = 0; v < wide; ++v) {
+          const Vector value = load(pixel + v * lanes);
+          best[v] = hn::Max(best[v], value);
+          sums[v] = hn::Add(sums[v], value);
+        }
+      }
+    }
+    RECTIFIER_UNROLL
+    for (int64_t v = 0; v < wide; ++v)
+      store(hn::IfThenElse(hn::IsNaN(sums[v]), sums[v], best[v]), maxima + c + v * lanes);
+  }
+  return c;
+}
+
 void bin_maxima(const Bin& given, float* maxima, int32_t* places) {
   const Bin bin = given;
   with_type(bin.map.type, [&]<class T>() HWY_ATTR {
-    for (int c = 0; c < bin.channels; c += lanes) {
+    for (int c = places == nullptr ? wide_maxima<T>(bin, maxima) : 0; c < bin.channels;
+         c += lanes) {
       const T* channel = RECTIFIER_AS(T, bin.map) + c;
       Vector best = hn::Neg(hn::Inf(floats));
       Vector sum = hn::Zero(floats);
@@ -91,7 +124,7 @@ void bin_maxima(const Bin& given, float* maxima, int32_t* places) {
         }
       }
       store(hn::IfThenElse(hn::IsNaN(sum), sum, best), maxima + c);
-      hn::StoreU(place, integers, places + c);
+      if (places != nullptr) hn::StoreU(place, integers, places + c);
     }
   });
 }
