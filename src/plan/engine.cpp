@@ -22,7 +22,7 @@ namespace {
 using backend::Batch;
 using backend::Totals;
 
-const Options& checked(const Options& options) {
+Options checked(const Options& options) {
   if (options.batch < 1) refuse("--batch must be at least 1, not {}.", options.batch);
   if (options.norm_group < 1) refuse("norm_group must be at least 1, not {}.", options.norm_group);
   return options;
