@@ -41,6 +41,22 @@ TEST(Regression, FindsBayesRuleAtAnyScale) {
   }
 }
 
+TEST(Regression, SeparatesMoreClassesThanATileHolds) {
+  // Class c has feature c raised, so by symmetry that weight is its largest.
+  constexpr int classes = 37;
+  LabelledFeatures features{classes, classes, std::vector<float>(2 * classes * classes)};
+  for (int i = 0; i < 2 * classes; ++i) {
+    features.rows[i * classes + features.labels.emplace_back(i % classes)] = 1;
+  }
+  const FittedClassifier fitted = fit(features, 2);
+  EXPECT_EQ(fitted.totals.top1_errors, 0);
+  for (int label = 0; label < classes; ++label) {
+    const auto own = fitted.weights.begin() + label * classes;
+    EXPECT_EQ(std::max_element(own, own + classes) - own, label);
+  }
+  EXPECT_EQ(fitted.weights, fit(features, 1).weights);
+}
+
 TEST(Regression, GivesTheSameBitsOnAnyThreads) {
   EXPECT_EQ(fit(two_clouds(1), 1).weights, fit(two_clouds(1), 2).weights);
 }
