@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <random>
 #include <system_error>
 #include <utility>
 
@@ -26,12 +27,18 @@ void sync_folder(const fs::path& folder) {
   close(descriptor);
 }
 
+/// Threads, and containers that share a folder, have the same process id. The whole name must still
+/// fit in 255 bytes.
+fs::path partial_path(const fs::path& path) {
+  return path.parent_path() / fmt::format(".{}.{}.partial", path.filename().native().substr(0, 230),
+                                          std::random_device()());
+}
+
 }  // namespace
 
 AtomicFile::AtomicFile(fs::path path)
     : path_(std::move(path)),
-      partial_(path_.parent_path() /
-               fmt::format(".{}.{}.partial", path_.filename().string(), getpid())),
+      partial_(partial_path(path_)),
       descriptor_(open(partial_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) {
     if (errno == ENOSPC || errno == EDQUOT) fail_writing();

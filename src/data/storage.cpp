@@ -55,13 +55,12 @@ Bytes tail(Bytes bytes, uint64_t offset) { return slice(bytes, offset, bytes.siz
 
 Image from_bare_pixels(const Location& location, Bytes bytes) {
   const Size size{location.height, location.width};
-  const int64_t pixel_step = location.packing == Packing::interleaved ? 3 : 1;
-  int64_t channel_step = location.packing == Packing::planar ? size.pixels() : 1;
-  if (location.packing == Packing::grey) channel_step = 0;
+  if (location.packing == Packing::interleaved) return {size, {bytes.begin(), bytes.end()}};
+  const int64_t channel_step = location.packing == Packing::planar ? size.pixels() : 0;
   Image image{size, std::vector<uint8_t>(size.bytes())};
   uint8_t* rgb = image.pixels.data();
   for (int64_t i = 0; i < size.pixels(); ++i) {
-    for (int64_t c = 0; c < 3; ++c) *rgb++ = bytes[i * pixel_step + c * channel_step];
+    for (int64_t c = 0; c < 3; ++c) *rgb++ = bytes[i + c * channel_step];
   }
   return image;
 }

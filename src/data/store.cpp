@@ -291,7 +291,8 @@ bool Store::read_index() try {
   const Bytes records = slice(index, header, number_at(index, 8, 8));
   const Bytes sums = slice(index, header + records.size(), number_at(index, 16, 8));
   records_.resize(records.size() / sizeof(Record));
-  std::memcpy(records_.data(), records.data(), bytes_of(records_).size());
+  std::copy_n(records.data(), bytes_of(records_).size(),
+              reinterpret_cast<uint8_t*>(records_.data()));
   sums_ = PixelSums(framing_, sums);
   for (auto rest = as_text(index).substr(header + records.size() + sums.size()); !rest.empty();) {
     reasons_.emplace_back(rest.substr(0, rest.find('\0')));

@@ -140,11 +140,6 @@ void resize(model::Model& model, model::Size size, const std::string& source) {
 
 }  // namespace
 
-bool is_cached(const std::string& source) {
-  const HubRepository repository(source);
-  return repository.cached(config_name) && repository.cached(weights_name);
-}
-
 model::Model import_model(const std::string& source, Observer& observer, const Hints& hints) {
   model::Model model = import_any(source, hints, observer);
   if (hints.size) resize(model, *hints.size, source);

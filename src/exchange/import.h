@@ -14,9 +14,6 @@ namespace rectifier::exchange {
 /// True for "hf:owner/name[@revision]".
 bool names_hub_model(std::string_view source);
 
-/// Whether import_model can have the hub's model without the network, which this never touches.
-bool is_cached(const std::string& source);
-
 /// The hub's model is not cached, and the hub cannot be reached or may not be asked.
 class HubUnreachable : public InputError {
  public:

@@ -48,6 +48,33 @@ model::Metadata metadata_of(std::span<const onnx_Entry* const> entries) {
   return metadata;
 }
 
+/// An arena whose small blocks, which hold the graph's structure, are rationed. Two bytes of a file
+/// can make a node of a hundred.
+class RationedArena : upb_alloc {
+ public:
+  static constexpr int64_t ration = 128 << 20;
+
+  RationedArena() : upb_alloc{allocate}, arena_(upb_Arena_Init(nullptr, 0, this), upb_Arena_Free) {}
+  RationedArena(const RationedArena&) = delete;
+  RationedArena& operator=(const RationedArena&) = delete;
+
+  upb_Arena* ptr() const { return arena_.get(); }
+  bool exhausted() const { return left_ < 0; }
+
+ private:
+  static void* allocate(upb_alloc* own, void* start, size_t before, size_t size, size_t* granted) {
+    constexpr size_t largest_small_block = 64 << 10;
+    int64_t& left = static_cast<RationedArena*>(own)->left_;
+    if (size > 0 && size <= largest_small_block && (left -= static_cast<int64_t>(size)) < 0) {
+      return nullptr;
+    }
+    return upb_alloc_global.func(&upb_alloc_global, start, before, size, granted);
+  }
+
+  int64_t left_ = ration;
+  std::unique_ptr<upb_Arena, void (*)(upb_Arena*)> arena_;
+};
+
 class Reader {
  public:
   explicit Reader(const fs::path& path) : path_(path), held_(std::make_shared<Held>(path)) {}
@@ -59,6 +86,10 @@ class Reader {
             ? nullptr
             : onnx_Model_parse_ex(bytes.data(), bytes.size(), nullptr,
                                   kUpb_DecodeOption_AliasString, held_->arena.ptr());
+    if (held_->arena.exhausted()) {
+      refuse("The graph of {} takes over {} MB without its weights, which is the limit.",
+             path_.string(), RationedArena::ration >> 20);
+    }
     if (stored == nullptr || !onnx_Model_has_graph(stored)) {
       refuse("{} is neither safetensors nor a whole ONNX model; check the path, or copy it again.",
              path_.string());
@@ -79,7 +110,7 @@ class Reader {
   struct Held {
     explicit Held(const fs::path& path) : file(path) {}
     MappedFile file;
-    upb::Arena arena;
+    RationedArena arena;
     std::map<fs::path, MappedFile> externals;
   };
 

@@ -157,12 +157,13 @@ void IndexFile::check_header() const {
     refuse("{} is not an index; give a file that 'rectifier index' wrote.", path_);
   }
   if (text.size() < offsetof(Header, count)) refuse_damaged("it is cut short");
-  const Header& header = header_of(*file_);
-  if (header.version > format_version) {
+  const uint64_t version = data::number_at(data::bytes_of(text), offsetof(Header, version), 8);
+  if (version > format_version) {
     refuse("{} has index format {}, and this release reads up to {}; update Rectifier.", path_,
-           header.version, format_version);
+           version, format_version);
   }
   if (text.size() < sizeof(Header)) refuse_damaged("it is cut short");
+  const Header& header = header_of(*file_);
   if (header.checksum != checksum_of(header) || !is_consistent(header)) {
     refuse_damaged("its header has changed");
   }

@@ -90,6 +90,19 @@ TEST(Names, AMisspeltNameGetsTheNearestOne) {
               HasSubstr("did you mean 'momentum'?"));
 }
 
+TEST(AtomicFile, KeepsTwoWritersOfALongNameApart) {
+  const test::TemporaryFolder folder;
+  const std::filesystem::path path = folder / std::string(255, 'x');
+  AtomicFile first(path);
+  AtomicFile second(path);
+  first.write("the first");
+  second.write("second");
+  first.commit();
+  EXPECT_EQ(MappedFile(path).text(), "the first");
+  second.commit();
+  EXPECT_EQ(MappedFile(path).text(), "second");
+}
+
 TEST(ControlGroups, GiveTheTightestLimitOnTheWayDown) {
   const auto allowance = [](const std::map<std::string, std::string>& files) {
     const test::TemporaryFolder root;

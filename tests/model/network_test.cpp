@@ -311,6 +311,8 @@ TEST(NetworkFile, MistakesAreNamedWithTheirLine) {
       {"{ type = 'lrn', name = '" + std::string(300, 'a') + "' }", "1 to 200 bytes"},
       {"{ type = 'classifier' }", "line 4: the classifier must be the last"},
       {"{ type = conv }", "line 3, is not valid TOML"},
+      {"{ type = 'relu', é = 1 }", "line 3, is not valid TOML"},
+      {"{ type = 'relu', repeat =\u00E92 }", "line 3, is not valid TOML"},
       {"7", "a list of tables"}};
   for (const auto& [layer, expected] : cases) {
     EXPECT_THAT(refusal_of_layer(layer), HasSubstr(expected));
