@@ -12,10 +12,11 @@ compile = "$(TOOLS)/bin/cmake" --build $(1) --parallel $(JOBS)
 run_tests = "$(TOOLS)/bin/ctest" --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 # pip's build sets PYTHONPATH for another Python.
 tools_python = "$(TOOLS)/bin/python" -E -s
+CHECK_OPTIONS := -DRECTIFIER_TESTS=OFF -DRECTIFIER_CUDA=OFF
 JOBS ?= $(shell nproc)
 PREFIX ?= $(HOME)/.local
 
-.PHONY: all demo install package wheel stage test sanitize lint format bench gpu-kit clean build-tools lint-tools peers
+.PHONY: all demo install package wheel stage test sanitize fuzz races lint format bench gpu-kit clean build-tools lint-tools peers
 .NOTPARALLEL:
 
 all: build-tools
@@ -50,6 +51,21 @@ sanitize: build-tools
 	@$(call compile,build-sanitize)
 	@$(call run_tests,build-sanitize)
 
+# The linters' clang has libFuzzer. It takes the C++ library of the build's GCC.
+fuzz: all lint-tools peers
+	@$(call configure,build-fuzz,$(CHECK_OPTIONS) -DRECTIFIER_CHECK=fuzz \
+		-DCMAKE_CXX_COMPILER="$(CURDIR)/.deps/lint/bin/clang++-22" \
+		-DCMAKE_CXX_FLAGS="--gcc-install-dir=$$(dirname "$$(g++ -print-libgcc-file-name)") \
+			--sysroot=$$(g++ -print-sysroot) -isystem $(TOOLS)/include" \
+		-DCMAKE_EXE_LINKER_FLAGS="-L$(TOOLS)/lib -Xlinker -rpath=$(TOOLS)/lib")
+	@$(call compile,build-fuzz) --target fuzz_readers
+	$(PYTHON) -m bench.fuzz $(ARGS)
+
+races: build-tools peers
+	@$(call configure,build-races,$(CHECK_OPTIONS) -DRECTIFIER_CHECK=races)
+	@$(call compile,build-races) --target rectifier
+	$(PYTHON) -m bench.faults --program build-races/rectifier races
+
 lint format: build-tools lint-tools
 	@$(call configure,build,-DRECTIFIER_TESTS=ON)
 	@$(call compile,build) --target onnx_tables
@@ -62,7 +78,7 @@ gpu-kit: all
 	bench/gpu/make_kit.sh
 
 clean:
-	rm -rf build build-sanitize dist
+	rm -rf build build-sanitize build-fuzz build-races dist
 
 build-tools:
 	@scripts/install_environment.sh environment.yml .deps/build
