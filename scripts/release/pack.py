@@ -22,7 +22,10 @@ KEPT = BUILD / "packed"
 
 
 def without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    return member.replace(uid=0, gid=0, uname="", gname="", mtime=int(member.mtime))
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    member.mtime = int(member.mtime)  # a fraction would need a header of its own
+    return member
 
 
 def pieces(folder: Path) -> Iterator[bytes]:
