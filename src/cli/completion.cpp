@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
+#include <iterator>
 #include <ranges>
+#include <utility>
 
 #include "rectifier/names.h"
 
@@ -67,18 +69,19 @@ Offer values_of(const Argument& argument) {
 
 /// `words` follow the command's name.
 Offer offer_for(const Arguments& arguments, std::span<const std::string> words) {
-  const auto takes_value = [&](const std::string& word) {
-    const auto found = std::ranges::find(arguments, word, &Argument::name);
-    return found != arguments.end() && word.starts_with("--") &&
-           !std::holds_alternative<bool*>(found->target);
-  };
+  const Argument* awaits_value = nullptr;
   size_t position = 0;
-  for (size_t i = 0; i + 1 < words.size(); ++i) {
-    if (!words[i].starts_with('-')) ++position;
-    if (takes_value(words[i]) && ++i + 1 == words.size()) {
-      return values_of(*std::ranges::find(arguments, words[i - 1], &Argument::name));
+  for (const std::string& word : words.first(words.size() - 1)) {
+    if (std::exchange(awaits_value, nullptr) != nullptr) continue;
+    const auto named = std::ranges::find(arguments, word, &Argument::name);
+    if (!word.starts_with('-')) {
+      ++position;
+    } else if (named != arguments.end() && !std::holds_alternative<bool*>(named->target)) {
+      awaits_value = &*named;
     }
   }
+  if (awaits_value != nullptr) return values_of(*awaits_value);
+
   Offer options{{"--help"}};
   std::vector<const Argument*> positionals;
   for (const Argument& argument : arguments) {

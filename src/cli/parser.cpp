@@ -13,6 +13,16 @@ namespace {
 
 bool is_option(const std::string& word) { return word.starts_with("--"); }
 
+/// CLI11 would read a folder named "[2024]" as a list, and "{}" as an empty one. Such a word goes
+/// through it behind this mark.
+constexpr char literal_mark = '\x01';
+
+void mark_literal(std::string& word) {
+  if (word.starts_with('[') || word.starts_with('{') || word.starts_with(literal_mark)) {
+    word.insert(0, 1, literal_mark);
+  }
+}
+
 [[noreturn]] void refuse_empty(const std::string& name) {
   throw InputError(fmt::format("{} is empty; give it a value.", name));
 }
@@ -38,7 +48,8 @@ void declare(CLI::App& app, const Argument& argument, bool* target) {
 template <class Value>
 void declare(CLI::App& app, const Argument& argument, Value* target) {
   const auto store_all = [target, name = argument.name](const CLI::results_t& texts) {
-    for (const std::string& text : texts) store(*target, text, name);
+    for (const std::string& text : texts)
+      store(*target, text.substr(text.starts_with(literal_mark) ? 1 : 0), name);
     return true;
   };
   CLI::Option* option = app.add_option(argument.name, store_all, argument.help);
@@ -84,12 +95,15 @@ bool parse_arguments(Command& command, std::vector<std::string> words) {
   }
   try {
     std::ranges::reverse(words);  // the order that CLI11 takes
+    std::ranges::for_each(words, mark_literal);
     app.parse(words);
   } catch (const CLI::CallForHelp&) {
     fmt::print("{}", app.help());
     return false;
   } catch (const CLI::ParseError& error) {
-    throw InputError(fmt::format("{}; see 'rectifier {} --help'.", error.what(), description.name));
+    std::string cause = error.what();
+    std::erase(cause, literal_mark);
+    throw InputError(fmt::format("{}; see 'rectifier {} --help'.", cause, description.name));
   }
   return true;
 }
