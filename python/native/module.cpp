@@ -46,7 +46,14 @@ Object run(PyObject* arguments) {
   const cli::Commands commands = cli::all_commands();
   cli::Command& command = parse(commands, words);
   Job job(listener, command.quiet);
-  job.run([&] { command.run(job); });
+  job.run([&] {
+    try {
+      command.run(job);
+    } catch (const InputError&) {
+      // `check` gives its result first, and that names the obstacle.
+      if (job.output().empty()) throw;
+    }
+  });
   return string(job.output());
 }
 

@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.support.toy_folders import PROGRAM, QUICK, QUICK_WORDS, command
+from tests.support.toy_folders import PROGRAM, QUICK, QUICK_WORDS, command, write_classes
 
 
 @pytest.fixture(scope="module")
@@ -203,6 +203,14 @@ def test_the_other_jobs_give_the_commands_results_in_the_declared_types(rectifie
     back = rectifier.import_model("model.onnx", "back.safetensors")
     assert rectifier.load(back["path"]).classes == model.classes
     assert_has_type(rectifier.check("data"), kinds.DataCheck)
+
+
+def test_check_gives_its_findings_even_where_training_could_not_go_ahead(rectifier, tmp_path):
+    data = write_classes(tmp_path, count=2)
+    (data / "red/0.png").write_bytes(b"")
+    found = rectifier.check(data)
+    assert [Path(file["path"]).name for file in found["skipped"]] == ["0.png"]
+    assert found["obstacle"]
 
 
 @pytest.mark.parametrize(
