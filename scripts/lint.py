@@ -12,16 +12,25 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(sys.executable).parent
+BUILD_TOOLS = (ROOT / ".deps" / "build").resolve()
 PASSES = ROOT / ".deps" / "lint-passes"
 SOURCE_FOLDERS = ("include", "src", "tests", "python", "examples", "bench", "scripts")
 SETTINGS = (".clang-tidy", "environment.yml", "environment-lint.yml")
 CPP_SUFFIXES = {".h", ".cpp", ".cu", ".cuh"}
 # Warnings are left to the build's compiler, which also finds its environment's headers unasked.
-CLANG_ARGUMENTS = ("-w", "-Qunused-arguments", f"-isystem{ROOT}/.deps/build/include")
+CLANG_ARGUMENTS = ["-w", "-Qunused-arguments", f"-isystem{BUILD_TOOLS}/include"]
+# A precompiled header suits only files that agree with it on these.
+CLANG_ARGUMENTS += ["-O2", "-fPIC", "-fmath-errno"]
+# Parsing these is most of clang-tidy's time on a file.
+USUAL_HEADERS = """algorithm array cmath filesystem functional future map memory optional span
+    string variant vector fmt/format.h"""
+LEAST_TO_PRECOMPILE = 8
 GCC_ONLY_ARGUMENTS = ("-fvect-cost-model=dynamic",)
 
 
@@ -55,11 +64,27 @@ def fingerprint(source: Path, command: str) -> str:
     return digest.hexdigest()
 
 
-def tidy_one(source: Path, command: str) -> bool:
-    record = PASSES / fingerprint(source, command)
-    if record.exists():
-        return True
-    extra = [f"--extra-arg={argument}" for argument in CLANG_ARGUMENTS]
+def precompile(headers: str, output: Path) -> Path:
+    def ask_compiler(option: str) -> str:
+        return subprocess.check_output([BUILD_TOOLS / "bin/g++", option], text=True).strip()
+
+    source = output.with_suffix(".h")
+    source.write_text("".join(f"#include <{name}>\n" for name in headers.split()))
+    toolchain = [
+        f"--target={ask_compiler('-dumpmachine')}",
+        f"--sysroot={ask_compiler('-print-sysroot')}",
+        f"--gcc-toolchain={BUILD_TOOLS}",
+    ]
+    templates = ["-fpch-instantiate-templates", "-fdelayed-template-parsing"]
+    options = [*toolchain, *CLANG_ARGUMENTS, *templates, "-std=c++20", "-DFMT_SHARED"]
+    if not run("clang-22", *options, "-xc++-header", source, "-o", output):
+        sys.exit(1)
+    return output
+
+
+def tidy_one(source: Path, record: Path, precompiled: Path | None) -> bool:
+    arguments = [*CLANG_ARGUMENTS, *(["-include-pch", precompiled] if precompiled else [])]
+    extra = [f"--extra-arg={argument}" for argument in arguments]
     removed = [f"--removed-arg={argument}" for argument in GCC_ONLY_ARGUMENTS]
     passed = run("clang-tidy", "-p", "build", "--quiet", *extra, *removed, source)
     if passed:
@@ -72,9 +97,18 @@ def tidy(files: list[Path]) -> bool:
     entries = json.loads((ROOT / "build" / "compile_commands.json").read_text())
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
     sources = [file for file in files if file.suffix == ".cpp" and file in commands]
+    records = {source: PASSES / fingerprint(source, commands[source]) for source in sources}
+    sources = [source for source in sources if not records[source].exists()]
     PASSES.mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        passed = list(pool.map(lambda source: tidy_one(source, commands[source]), sources))
+    with TemporaryDirectory() as scratch, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        passed: list[bool] = []
+        for is_test, headers in ((False, USUAL_HEADERS), (True, f"{USUAL_HEADERS} gmock/gmock.h")):
+            group = [source for source in sources if ("-DGTEST" in commands[source]) == is_test]
+            worthwhile = len(group) >= LEAST_TO_PRECOMPILE
+            header = precompile(headers, Path(scratch, "usual.pch")) if worthwhile else None
+            passed += pool.map(
+                tidy_one, group, [records[source] for source in group], repeat(header)
+            )
     return all(passed)
 
 
