@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .isolate import isolate
 from .licences import write_licences
-from .tools import BUILD, ROOT, binutil, run, tool
+from .tools import BUILD, ENVIRONMENT, ROOT, binutil, run, tool
 
 STAGE = BUILD / "stage"
 ARCHIVE = STAGE / "archive"
@@ -29,10 +29,20 @@ def shrink(libraries: list[Path]) -> None:
             run(tool("patchelf"), "--remove-rpath", tables)
 
 
+def forget_environment(library: Path) -> None:
+    """OpenSSL and libheif load settings and plug-ins from the folder that they were installed into.
+    Once pip has removed that folder from /tmp, any user could make it anew."""
+    folder, contents = bytes(ENVIRONMENT.resolve()), library.read_bytes()
+    if folder in contents:
+        library.write_bytes(contents.replace(folder, b"/dev/null".ljust(len(folder), b"/")))
+
+
 def stage_archive() -> None:
     install(ARCHIVE)
     libraries = sorted((ARCHIVE / "lib/rectifier").iterdir())
     shrink(libraries)
+    for library in libraries:
+        forget_environment(library)
     write_licences([library.name for library in libraries], LICENCES)
 
 

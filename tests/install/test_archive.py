@@ -53,6 +53,11 @@ def test_it_has_its_licences_and_no_library_that_it_must_not_ship(prefix):
     assert [name for name in packages if not any((licences / name).iterdir())] == []
 
 
+def test_no_library_looks_for_settings_or_plug_ins_where_it_was_built(prefix):
+    folder = bytes(TOOLS.parent)
+    assert [file for file in prefix.glob("lib/rectifier/*") if folder in file.read_bytes()] == []
+
+
 def test_the_example_builds_against_it_with_the_systems_compiler(home, prefix):
     compiler = shutil.which("c++", path=os.defpath) or TOOLS / "g++"
     settings = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_COMPILER={compiler}"]
