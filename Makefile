@@ -74,7 +74,7 @@ lint format: build-tools lint-tools
 bench: all peers
 	$(PYTHON) -m bench $(ARGS)
 
-gpu-kit: all
+gpu-kit: stage
 	bench/gpu/make_kit.sh
 
 clean:

@@ -43,46 +43,26 @@ name=gpu-kit-$(build/rectifier --version | grep -oE '[0-9][0-9.]*')
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 kit=$work/$name
-mkdir -p "$kit"/{bin,lib,bench/gpu} dist
+archive=dist/$name.tar.xz
+mkdir -p "$kit"/{bench/gpu,share/doc/rectifier} dist
 
-# The libraries of our own environment; the host has the system's and NVIDIA's.
-ldd build/rectifier build/librectifier_cuda.so | awk '$3 ~ /\/\.deps\// { print $3 }' | sort -u |
-  xargs -d '\n' cp -fL -t "$kit/lib"
-chmod u+w "$kit"/lib/*
-strip "$kit"/lib/*
-# ICU's tables, a sixth of the archive, are only for XML in archive formats that the kit never reads.
-for tables in "$kit"/lib/libicudata.so.*; do
-  echo "const char icudt${tables##*.}_dat[64];" | .deps/build/bin/gcc -shared -x c - -o "$tables"
-done
+pack() { .deps/build/bin/python -m scripts.release pack "$work" "$archive"; }
 
-# The libraries take minutes to pack and seldom change, so they are a stream of their own that is
-# kept. Without the two empty blocks that end an archive, the rest can follow it.
-packed=build/$name-$(cat "$kit"/lib/* | sha256sum | cut -c 1-16).xz
-if [[ ! -f $packed ]]; then
-  echo "Packing the libraries, which takes a few minutes"
-  tar -C "$work" --blocking-factor=1 -c "$name/lib" | head -c -1024 |
-    xz --x86 --lzma2=preset=6,dict=64MiB >"$packed.partial"
-  mv "$packed.partial" "$packed"
-fi
-rm -r "${kit:?}/lib"
-
-strip -o "$kit/bin/rectifier" build/rectifier
-strip -o "$kit/bin/librectifier_cuda.so" build/librectifier_cuda.so
+staged=build/stage/archive
+cp -r $staged/bin $staged/lib "$kit"
+rm -r "$kit"/lib/{cmake,librectifier.so*}
+cp -r $staged/share/doc/rectifier/licences "$kit/share/doc/rectifier"
 cp bench/{__init__,torch_networks}.py "$kit/bench"
 cp bench/gpu/*.py "$kit/bench/gpu"
 cp bench/gpu/run LICENSE "$kit"
+pack
 if [[ -n $photos ]]; then
-  used=$(($(stat -c %s "$packed") + $(tar -C "$work" -c "$name" | xz -1 | wc -c)))
-  add_photos "$photos" "$kit/photos" $((most_bytes - used))
+  add_photos "$photos" "$kit/photos" $((most_bytes - $(stat -c %s "$archive")))
+  pack
 else
   echo "No PHOTOS=FOLDER was given, so the kit will need --photos FOLDER on the host"
 fi
 
-archive=dist/$name.tar.xz
-{
-  cat "$packed"
-  tar -C "$work" -c "$name" | xz -1
-} >"$archive"
 size=$(stat -c %s "$archive")
 ((size < most_bytes)) || stop "$archive has $((size >> 20)) MiB, which is past the limit of 50."
 echo "$archive: $((size >> 20)) MiB; on the host, unpack it and start $name/run"
