@@ -77,7 +77,8 @@ reproduce::Outcome ExperimentFolder::outcome(const fs::path& run,
     refuse("{} is missing; delete {} too, which is then made again.", outcome_file(run).string(),
            run.string());
   }
-  if (!kept) return {signature};
+  // One that failed before it began holds the experiment to nothing.
+  if (!kept || (!kept->done && !fs::exists(run))) return {signature};
   if (const std::string key = changed_key(kept->signature, signature); !key.empty()) {
     refuse("{} was begun with a different '{}'; put that back, or choose another --out.",
            run.string(), key);

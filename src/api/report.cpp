@@ -44,6 +44,30 @@ std::string without_folders(std::string toml) {
   return toml;
 }
 
+/// A page is for passing on, so an absolute path keeps only its end: a run's model file with its
+/// folder, and anything else alone.
+std::string shown(const fs::path& path) {
+  if (path.is_relative()) return path.string();
+  const fs::path whole = path.has_filename() ? path : path.parent_path();
+  const train::RunFiles run{whole.parent_path()};
+  const bool of_run = whole == run.best() || whole == run.last();
+  return (of_run ? run.folder.filename() / whole.filename() : whole.filename()).string();
+}
+
+/// A warning about another model starts with its path.
+std::vector<std::string> shown_warnings(const EvaluationReport& report) {
+  std::vector<fs::path> others = report.with;
+  if (report.against != nullptr) others.push_back(report.against->model);
+  std::vector<std::string> warnings = report.warnings;
+  for (std::string& warning : warnings) {
+    for (const fs::path& other : others) {
+      const std::string typed = other.string();
+      if (warning.starts_with(typed + ' ')) warning.replace(0, typed.size(), shown(other));
+    }
+  }
+  return warnings;
+}
+
 report::Report run_page(const RunReport& run) {
   return {.title = run.title,
           .summary = {run.summary},
@@ -152,8 +176,8 @@ std::string scoring_in_words(const EvaluationReport& report) {
       fmt::format("{} Each image is judged by {}", fmt::join(report.dataset.notes, " "),
                   protocol_in_words(report.model, report.protocol));
   if (report.with.empty()) return text + '.';
-  std::vector<std::string> members{report.subject.path.string()};
-  for (const fs::path& member : report.with) members.push_back(member.string());
+  std::vector<std::string> members{shown(report.subject.path)};
+  for (const fs::path& member : report.with) members.push_back(shown(member));
   return fmt::format(
       "{}, and by the mean of an ensemble of {} models: {}. Curves, neighbours and layers are the "
       "first one's.",
@@ -166,7 +190,7 @@ std::string evaluation_in_words(const EvaluationReport& report) {
                      graph.input_shape().height, graph.input_shape().width,
                      fmt::group_digits(graph.parameter_count()), fmt::group_digits(graph.classes()),
                      fmt::group_digits(report.subject.scored.outcomes.size()),
-                     report.dataset.path.string());
+                     shown(report.dataset.path));
 }
 
 }  // namespace
@@ -190,12 +214,12 @@ void finish_run_report(const RunReport& report, const TrainedModel& model, Threa
 void write_evaluation_report(const EvaluationReport& report, ThreadPool& pool, Observer& observer) {
   const Scored& scored = report.subject.scored;
   const std::string name = report.with.empty()
-                               ? report.subject.path.string()
+                               ? shown(report.subject.path)
                                : fmt::format("Ensemble of {}", report.with.size() + 1);
   const std::vector<Epoch> history = history_of(report.subject.path);
   report::Report page{.title = name,
                       .summary = {evaluation_in_words(report), scoring_in_words(report)},
-                      .warnings = report.warnings,
+                      .warnings = shown_warnings(report),
                       .model = name,
                       .training = {history}};
   if (const size_t skipped = scored.skipped.size() + report.dataset.skipped.size(); skipped > 0) {
@@ -207,7 +231,7 @@ void write_evaluation_report(const EvaluationReport& report, ThreadPool& pool, O
   std::vector<Epoch> rival_history;
   if (const Comparison* rival = report.against) {
     rival_history = history_of(rival->model);
-    page.rival = {rival->model.string(), *rival, rival->broken, rival->fixed, rival_history};
+    page.rival = {shown(rival->model), *rival, rival->broken, rival->fixed, rival_history};
   }
   add_evidence(
       page,

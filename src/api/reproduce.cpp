@@ -1,7 +1,9 @@
 #include "rectifier/reproduce.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
+#include <utility>
 
 #include "api/experiment_folder.h"
 #include "api/experiment_trial.h"
@@ -30,7 +32,16 @@ constexpr double passes_in_a_step = 3;  // a step's work, in forward passes
 // What a trial takes beside its steps and passes.
 constexpr double overhead_seconds = 1;
 constexpr double signal_seconds = 2;
-constexpr double timing_seconds = 10;
+
+fs::path folder_for(const reproduce::Experiment& experiment, const ReproduceOptions& options) {
+  if (options.out) return *options.out;
+  // Nothing is written into the data, though the working folder be there.
+  std::error_code missing;
+  const fs::path data = fs::canonical(options.data.value_or(""), missing);
+  const bool inside = !missing && *fs::current_path().lexically_relative(data).begin() != "..";
+  const fs::path runs = inside ? data.parent_path() / "runs" : "runs";
+  return runs / (experiment.name + (options.full ? "-full" : ""));
+}
 
 /// The runs of an experiment, made one after another. The same walk through them first reads what
 /// is done and counts what is left, and then does that.
@@ -42,9 +53,7 @@ class Study {
         compute_(options.compute),
         observer_(observer),
         pool_(api::thread_count(compute_.threads)),
-        folder_(options.out.value_or(fs::path("runs") /
-                                     (experiment.name + (options.full ? "-full" : ""))),
-                experiment.name),
+        folder_(folder_for(experiment, options), experiment.name),
         data_(options.data ? api::ExperimentData(*options.data, pool_, observer)
                            : api::ExperimentData()),
         setups_(api::set_up(experiment, data_)),
@@ -173,11 +182,15 @@ class Study {
     if (std::exchange(fresh_, false)) publish();
   }
 
-  /// Of one input, forward.
-  double pass_seconds(size_t index) {
+  double step_seconds(size_t index) {
     const size_t source = experiment_.variants[index].source;
     if (!paces_.contains(source)) paces_[source] = timer(source).seconds_each(pace_seconds);
-    return paces_[source] / setups_[source].batch / passes_in_a_step;
+    return paces_[source];
+  }
+
+  /// Of one input, forward.
+  double pass_seconds(size_t index) {
+    return step_seconds(index) / setups_[index].batch / passes_in_a_step;
   }
 
   api::StepTimer timer(size_t index) {
@@ -283,8 +296,10 @@ class Study {
       api::StepTimer second = timer(claim.other);
       outcome.time_ratios = api::time_ratios(first, second);
     };
-    findings_.timings[index] =
-        obtain(task, [] { return timing_seconds; }, work).value_or(Outcome());
+    const auto cost = [&] {
+      return api::seconds_to_compare(step_seconds(claim.of) + step_seconds(claim.other));
+    };
+    findings_.timings[index] = obtain(task, cost, work).value_or(Outcome());
   }
 
   void publish() const { folder_.publish(findings_); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "api/job.h"
 #include "api/session.h"
@@ -18,6 +19,7 @@ constexpr double most_steps = 40;
 constexpr int rounds = 7;
 constexpr double turn_seconds = 0.02;
 constexpr double round_seconds = 1.5;
+constexpr size_t least_turns = 3;
 constexpr size_t most_turns = 21;
 
 }  // namespace
@@ -59,15 +61,19 @@ std::vector<double> time_ratios(StepTimer& first, StepTimer& second) {
   for (int round = 0; round < rounds; ++round) {
     const train::Stopwatch watch;
     std::vector<double> ratios;
-    while (ratios.size() % 2 == 0 ||
+    while (ratios.size() < least_turns ||
            (ratios.size() < most_turns && watch.seconds() < round_seconds)) {
       const double seconds = first.seconds_each(turn_seconds);
       ratios.push_back(seconds / second.seconds_each(turn_seconds));
     }
     std::ranges::sort(ratios);
-    medians.push_back(ratios[ratios.size() / 2]);
+    medians.push_back(std::midpoint(ratios[(ratios.size() - 1) / 2], ratios[ratios.size() / 2]));
   }
   return medians;
+}
+
+double seconds_to_compare(double both_steps) {
+  return rounds * std::max(round_seconds, least_turns * both_steps);
 }
 
 }  // namespace rectifier::api

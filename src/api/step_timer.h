@@ -35,5 +35,7 @@ class StepTimer {
 /// The ratio of the two steps' times, in each of a few rounds. They take short turns, since a
 /// machine's speed drifts by more than a close pair differs.
 std::vector<double> time_ratios(StepTimer& first, StepTimer& second);
+/// About how long that takes, given the seconds of one step of each.
+double seconds_to_compare(double both_steps);
 
 }  // namespace rectifier::api

@@ -19,12 +19,12 @@ const char* colour_of(const std::string& verdict) {
   return verdict == "not reproduced" ? "orange" : "";
 }
 
-/// "Top-1 error of plain less that of lrn, above 0.00%"
+/// "Top-1 error: no-lrn less lrn is above 0"
 std::string test_in_words(const Experiment& experiment, const Claim& claim) {
   const Measure& measure = measure_named(claim.measure);
-  std::string text = fmt::format("{} of {}", measure.label, experiment.variants[claim.of].name);
+  std::string text = fmt::format("{}: {}", measure.label, experiment.variants[claim.of].name);
   if (claim.form != Claim::Form::alone) {
-    text += fmt::format(", {} that of {},", claim.form == Claim::Form::ratio ? "over" : "less",
+    text += fmt::format(" {} {}", claim.form == Claim::Form::ratio ? "over" : "less",
                         experiment.variants[claim.other].name);
   }
   const auto show = [&](double bound) {

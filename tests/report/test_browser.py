@@ -76,6 +76,8 @@ def folder(tmp_path_factory):
     rectifier(folder, *train, "--epochs", "8", "--activation", "prelu", "--out", "run")
     rectifier(folder, *train, "--epochs", "1", "--out", "brief")
     rectifier(folder, "eval", "run", "data", "--against", "brief", "--report", "eval.html")
+    brief = ["--seeds", "2", "--set", "steps=2", "--set", "size=63", "--set", "width=0.05"]
+    rectifier(folder, "reproduce", "towers", "--data", "data", *brief, "--device", "cpu")
     return folder
 
 
@@ -112,6 +114,16 @@ def test_a_page_fits_any_window(page, folder, name):
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.locator("img[src=x], b:text-is('bold'), b:text-is('index')").count() == 0
     assert "<b>bold" in page.inner_text("body")
+    expect_it_to_fit(page)
+
+
+def test_an_experiments_page_fits_any_window(page, folder):
+    page.goto((folder / "runs" / "towers" / "report.html").as_uri())
+    assert page.locator(".filters").count() == 3  # two towers, and one
+    expect_it_to_fit(page)
+
+
+def expect_it_to_fit(page):
     for width in 360, 600, 900, 1280:
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate(OVERFLOWING) == [], width

@@ -201,13 +201,32 @@ def test_refusals_change_nothing(folder):
     assert (folder / "runs" / "mine" / "results.json").read_bytes() == before
 
 
+def test_a_trial_that_never_began_binds_nothing(folder):
+    shutil.copytree(folder / "data", folder / "broken")
+    for image in (folder / "broken" / "train" / "0").iterdir():
+        image.write_bytes(b"not a picture")
+    options = ["--out", "retried", "--seeds", "1", *SMALL]
+    rectifier(folder, "reproduce", "mine.toml", "--data", "broken", *options, code=2)
+    assert "Report:" in rectifier(folder, "reproduce", "mine.toml", "--data", "data", *options)
+
+
+def test_a_step_of_a_wider_network_takes_longer(folder):
+    variants = '{ name = "wide", width = 8 }, { name = "narrow", width = 0.1 }'
+    claim = 'text = "x", measure = "time", of = "wide", over = "narrow", above = 1'
+    recipe = 'model = "prelu-tiny", size = 8, steps = 1, batch = 4'
+    text = f"seeds = 1\nrecipe = {{ {recipe} }}\nvariant = [{variants}]\nclaim = [{{ {claim} }}]"
+    (folder / "cost.toml").write_text(text)
+    out = rectifier(folder, "reproduce", "cost.toml", "--data", "data", "--json", *SMALL)
+    assert json.loads(out)["claims"][0]["value"] > 1  # it does thousands of times the work
+
+
 def test_every_built_in_experiment_can_be_copied_and_set_up_at_both_scales(folder):
     listed = json.loads(rectifier(folder, "reproduce", "--json"))["experiments"]
     assert {e["name"] for e in listed} == {path.stem for path in ROOT.glob("experiments/*.toml")}
     for name in (experiment["name"] for experiment in listed):
         (folder / "copy.toml").write_text(rectifier(folder, "reproduce", name, "--show"))
         for scale in [], ["--full"]:
-            tiny = ["--estimate", "--json", "--set", "batch=1", "--set", "width=0.02"]
+            tiny = ["--estimate", "--json", "--set", "batch=1", "--set", "width=0.02", "--set", "size=64"]
             out = rectifier(
                 folder, "reproduce", "copy.toml", "--data", "data", *scale, *tiny, *SMALL
             )
