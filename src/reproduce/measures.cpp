@@ -74,7 +74,8 @@ constexpr std::array<Measure, 14> all{{
     {"time", "A step's time", false, false, of_a_pair},
     {"output_fall", "Fall of the outputs' std", false, true, output_fall},
     {"gradient_fall", "Fall of the gradient's std", false, true, gradient_fall},
-    {"gradient_excess", "The gradient's fall beyond the derivation's", false, true, gradient_excess},
+    {"gradient_excess", "The gradient's fall beyond the derivation's", false, true,
+     gradient_excess},
 }};
 
 }  // namespace

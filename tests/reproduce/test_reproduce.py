@@ -226,7 +226,16 @@ def test_every_built_in_experiment_can_be_copied_and_set_up_at_both_scales(folde
     for name in (experiment["name"] for experiment in listed):
         (folder / "copy.toml").write_text(rectifier(folder, "reproduce", name, "--show"))
         for scale in [], ["--full"]:
-            tiny = ["--estimate", "--json", "--set", "batch=1", "--set", "width=0.02", "--set", "size=64"]
+            tiny = [
+                "--estimate",
+                "--json",
+                "--set",
+                "batch=1",
+                "--set",
+                "width=0.02",
+                "--set",
+                "size=64",
+            ]
             out = rectifier(
                 folder, "reproduce", "copy.toml", "--data", "data", *scale, *tiny, *SMALL
             )
