@@ -108,13 +108,6 @@ HWY_INLINE void write_sums(const Sum (&sums)[rows][vectors], const Tile& tile) {
   tile.accumulate ? write(std::true_type()) : write(std::false_type());
 }
 
-/// A step of narrow vectors is too short to hide more than one fetch.
-HWY_INLINE void fetch_ahead(Prefetcher::Stretch& stretch) {
-  if constexpr (lanes >= 16) return stretch.step();
-  __builtin_prefetch(stretch.next, 0, 2);
-  stretch.next += Prefetcher::fetches_per_step * stretch.stride;
-}
-
 /// What one vector of sums starts from.
 template <class Arithmetic>
 HWY_INLINE auto first_sums(const Tile& tile, ptrdiff_t vector) {
@@ -144,7 +137,7 @@ HWY_INLINE void multiply_tile(const Tile& tile, Prefetcher& prefetcher) {
     Prefetcher::Stretch stretch = prefetcher.take(remaining);
     remaining -= stretch.steps;
     do {
-      fetch_ahead(stretch);
+      stretch.step();
       Vector columns[vectors];
       RECTIFIER_UNROLL
       for (int v = 0; v < vectors; ++v) columns[v] = load(right + ptrdiff_t{v} * lanes);
