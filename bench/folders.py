@@ -60,8 +60,9 @@ class Steady:
         return Timing(photos / (self.seconds(self.job) - self.seconds(short)), 0)
 
 
-def rival_forms(job: Job) -> list[Job]:
-    return [job, replace(job, compiled=True), replace(job, compiled=True, workers=1)]
+def rival_forms(job: Job, compiles: bool) -> list[Job]:
+    compiled = [replace(job, compiled=True), replace(job, compiled=True, workers=1)]
+    return [job, *compiled] if compiles else [job]
 
 
 def fastest_rival(rivals: list[WarmPyTorch], few: str) -> Steady:
@@ -149,15 +150,15 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=512, help="photos a pass")
     parser.add_argument("--dense-count", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--eager", action="store_true", help="where compiling takes too long")
     parser.add_argument("--program", type=Path, default=PROGRAM)
     options = parser.parse_args()
     print(TABLE_HEAD)
     for network in options.networks:
         for tasks in (SUITES[suite] for suite in options.suites):
             with prepared(tasks[0], network, options) as (job, few), ExitStack() as stack:
-                rivals = [
-                    stack.enter_context(closing(WarmPyTorch(form))) for form in rival_forms(job)
-                ]
+                forms = rival_forms(job, compiles=not options.eager)
+                rivals = [stack.enter_context(closing(WarmPyTorch(form))) for form in forms]
                 for rival in rivals:
                     rival.answer()
                 compare(tasks, few, rivals, options)
