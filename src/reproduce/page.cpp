@@ -99,7 +99,8 @@ Section variants_section(const Findings& findings) {
   }
   std::string cards;
   for (const Measure& measure : measures()) {
-    const bool usual = measure.name == "top1_error" || measure.name == "train_error";
+    const bool usual = measure.name == "top1_error" || measure.name == "train_error" ||
+                       measure.name == "images_per_second";
     if (usual || std::ranges::count(experiment.claims, measure.name, &Claim::measure) > 0) {
       cards += measure_card(measure, results);
     }
