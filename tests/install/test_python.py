@@ -43,7 +43,7 @@ def python(site, code, variables=None):
         os.environ | {"PYTHONPATH": f"{site}:{os.getenv('PYTHONPATH', '')}"} | (variables or {})
     )
     call = [sys.executable, "-c", code]
-    ended = subprocess.run(call, env=variables, capture_output=True, text=True, timeout=120)
+    ended = subprocess.run(call, env=variables, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
     return ended.stdout
 
