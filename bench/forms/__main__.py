@@ -107,7 +107,7 @@ def build_driver() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.forms")
-    parser.add_argument("--images", type=int, nargs="*", default=[20, 20_000])
+    parser.add_argument("--images", type=int, nargs="*", default=[20, 10_000])
     parser.add_argument("--model", default="hf:timm/resnet18.a1_in1k", help="takes 224 pixels")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
