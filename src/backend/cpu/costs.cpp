@@ -1,6 +1,5 @@
 #include "backend/cpu/costs.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "backend/cpu/band_convolution.h"
@@ -50,18 +49,16 @@ double winograd_cost(const Machine& machine, const TileRoutines& tile, const Pro
   const double source_vectors = vectors(sources, products.lanes);
   const double target_vectors = vectors(targets, products.lanes);
   const auto tiles = static_cast<double>(TileGrid(made, tile.outputs).count(images));
-  const int deepest = deepest_block(machine, tile, op.pass);
 
   double per_point = 0;
   if (op.pass == Pass::weight_gradient) {
-    const double blocks = std::ceil(tiles / std::min(usual_depth, 2 * deepest));
+    const double blocks = std::ceil(tiles / usual_depth);
     const double steps = tiles / products.depth_per_word + blocks * rescaling;
     const double back_transforms = std::ceil(blocks / 4) * output_transform * 1.5;
     per_point = (steps + back_transforms) * targets * source_vectors +
                 tiles * (source_vectors + target_vectors) * column_transform;
   } else {
-    const double steps =
-        products.steps(sources) + divide_up(sources, std::min(usual_depth, deepest)) * rescaling;
+    const double steps = products.steps(sources) + divide_up(sources, usual_depth) * rescaling;
     const double filters =
         (keeps_filters ? 0 : filter_transform) + word_from_memory / products.depth_per_word;
     per_point =

@@ -138,8 +138,6 @@ ProductChoice::Method ProductChoice::choose_method(const Program& program, const
   };
   for (const TileRoutines& tile : machine_.tiles) {
     if (!can_use(tile.outputs, tile.taps, product)) continue;
-    // The widest tile would cost f32 more than the 9 of its bits that a kernel may lose.
-    if (tile.outputs == max_tile_side - 1 && machine_.products.depth_per_word == 1) continue;
     const bool fused = tail.forward == nullptr || winograd_fuses(tile, tail.forward->tail);
     consider({.tile = &tile, .tail = fused ? tail : FusedTail{}}, [&](const Shape& made) {
       return winograd_cost(machine_, tile, op, made, program.batch,

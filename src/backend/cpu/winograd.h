@@ -31,8 +31,7 @@ std::string winograd_name(const Machine& machine, const TileRoutines& tile);
 /// doubles with each further point, so this holds it within 1.5 times that of direct bf16.
 inline int deepest_block(const Machine& machine, const TileRoutines& tile, Pass pass) {
   if (machine.products.depth_per_word == 1) return usual_depth;
-  int depth = tile.side() == max_tile_side ? usual_depth : max_tile_depth;
-  if (tile.outputs == max_tile_side - 1) depth /= 2;  // its last output has the highest powers
+  const int depth = tile.side() == max_tile_side ? usual_depth : max_tile_depth;
   return pass == Pass::weight_gradient ? depth / 2 : depth;
 }
 

@@ -193,9 +193,9 @@ TileRoutines routines() {
 }
 
 std::vector<TileRoutines> all_routines() {
-  return {routines<3, 2>(), routines<6, 2>(), routines<7, 2>(), routines<2, 3>(),
-          routines<3, 3>(), routines<4, 3>(), routines<5, 3>(), routines<6, 3>(),
-          routines<4, 4>(), routines<5, 4>(), routines<3, 5>(), routines<4, 5>()};
+  return {routines<3, 2>(), routines<6, 2>(), routines<2, 3>(), routines<3, 3>(),
+          routines<4, 3>(), routines<5, 3>(), routines<6, 3>(), routines<4, 4>(),
+          routines<5, 4>(), routines<3, 5>(), routines<4, 5>()};
 }
 
 }  // namespace
