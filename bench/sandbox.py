@@ -90,7 +90,7 @@ class Process:
                 log.seek(0)
                 texts.append(log.read().decode(errors="replace"))
         cpu = usage.ru_utime + usage.ru_stime
-        return Ended(self.child.returncode, *texts, seconds, cpu)
+        return Ended(self.child.returncode, texts[0], texts[1], seconds, cpu)
 
 
 @dataclass

@@ -135,6 +135,7 @@ def state_dicts() -> list[bytes]:
             f"{name}.{part}": (1,) for part in ("weight", "bias", "running_mean", "running_var")
         }
 
+    resnet: dict[str, tuple[int, ...]]
     resnet = {"conv1.weight": (1, 3, 7, 7), "layer1.0.conv1.weight": (1, 1, 3, 3)}
     resnet |= norm("bn1") | norm("layer1.0.bn1") | {"fc.weight": (2, 1), "fc.bias": (2,)}
     vgg: dict[str, tuple[int, ...]] = {"features.0.weight": (1, 3, 3, 3), "features.0.bias": (1,)}

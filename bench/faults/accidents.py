@@ -115,7 +115,7 @@ def read_only_folders(box: Sandbox, _tries: int) -> int:
         assert last_model(box / "run") == expected
         for words in writers("."):
             box.succeed(*words, through=UNPRIVILEGED)
-        for refused in ([*TRAIN, "--out", "closed/run"], *writers("closed")):
+        for refused in [[*map(str, TRAIN), "--out", "closed/run"], *writers("closed")]:
             expect_failure(box.run(*refused, through=UNPRIVILEGED), "Permission denied")
     finally:
         for folder in folders:
@@ -124,10 +124,23 @@ def read_only_folders(box: Sandbox, _tries: int) -> int:
 
 
 def pause_at(box: Sandbox, pattern: str, *words: object) -> Process:
-    process = box.start(*words)
-    assert process.wait_for(box.folder, pattern), process.wait()
-    process.signal(signal.SIGSTOP)
-    return process
+    """Holds a job once a file matches, and before its first checkpoint. One that got past that on a
+    busy machine is started again."""
+    folder = pattern.partition("/")[0]
+    for _ in range(50):
+        process = box.start(*words)
+        process.wait_for(box.folder, pattern)
+        process.signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, process.child.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        if (
+            process.running()
+            and any(box.folder.glob(pattern))
+            and not any(box.folder.glob(f"{folder}/last.*"))
+        ):
+            return process
+        ended = go_on(process)
+        shutil.rmtree(box / folder, ignore_errors=True)
+    raise AssertionError(f"{words} could not be held: {ended}")
 
 
 def go_on(process: Process) -> Ended:

@@ -108,10 +108,8 @@ CASES = {
         "x.csv", lambda: (",".join(map(str, range(785))) + "\n") * 30_000, CHECK, "names no image"
     ),
     "a list of 1,000,001 classes": Case(
-        "x.tar",
-        lambda: tar_of(
-            PETS | {"train.txt": b"".join(b"a/1.ppm %d\n" % n for n in range(1_000_001))}
-        ),
+        "x.csv",
+        lambda: "".join(f"data/a/0.ppm,{n}\n" for n in range(1_000_001)),
         CHECK,
         "1000000 classes",
     ),

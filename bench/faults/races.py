@@ -5,6 +5,9 @@ import signal
 from bench.sandbox import TINY, Sandbox
 from bench.seeds import tar_of, zip_of
 
+# Libraries whose own guards the sanitizer cannot see: that of OpenCV's static list of codecs, and
+# the lock on glibc's time zone, which libarchive uses for each zip member.
+SUPPRESSIONS = "called_from_lib:libopencv_imgcodecs.so\nrace:tzset_internal\n"
 MIXING = ("--set", "mixup=0.2", "--set", "cutmix=1", "--set", "erase=0.3")
 RECIPES = {
     "cached": (),
@@ -24,7 +27,8 @@ def drive(box: Sandbox) -> int:
     }
     box.write("data.zip", zip_of(files))
     box.write("data.tar", tar_of(files))
-    box.environment["TSAN_OPTIONS"] = "halt_on_error=1"
+    unseen = box.write("suppressions", SUPPRESSIONS)
+    box.environment["TSAN_OPTIONS"] = f"halt_on_error=1 suppressions={unseen}"
     common = (*TINY, "--batch", 16, "--threads", 4, "--quiet")
     runs = 0
     for name, recipe in RECIPES.items():

@@ -9,7 +9,7 @@
 namespace rectifier {
 
 /// A file that appears whole or not at all, even across a power cut. Until commit() the bytes go
-/// to a hidden `.<name>.<process>.partial` beside it, which the destructor removes.
+/// to a hidden `.<name>.<number>.partial` beside it, which the destructor removes.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path);

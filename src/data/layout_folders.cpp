@@ -192,14 +192,14 @@ class FolderReader {
 
 }  // namespace
 
-bool read_class_folders(const Tree& tree, const std::vector<std::string>& model_classes,
+void read_class_folders(const Tree& tree, const std::vector<std::string>& model_classes,
                         Catalogue& catalogue) {
   const std::vector<uint8_t> is_image = tree.mark_images();
   std::vector<const File*> images;
   for (size_t i = 0; i < is_image.size(); ++i) {
     if (is_image[i] != 0) images.push_back(&tree.files()[i]);
   }
-  if (images.empty()) return false;
+  if (images.empty()) return;
   catalogue.dataset.layout = "class folders";
   catalogue.dataset.items.reserve(images.size());
   FolderReader reader(tree, model_classes, catalogue);
@@ -210,7 +210,6 @@ bool read_class_folders(const Tree& tree, const std::vector<std::string>& model_
         {tree.path_of(file->name), "lies outside the class folders"});
   }
   catalogue.stray_images = reader.stray().size();
-  return true;
 }
 
 }  // namespace rectifier::data

@@ -36,7 +36,7 @@ class Catalogue {
 };
 
 /// `model_classes` helps to tell a lone class's folder from one that wraps the data.
-bool read_class_folders(const Tree& tree, const std::vector<std::string>& model_classes,
+void read_class_folders(const Tree& tree, const std::vector<std::string>& model_classes,
                         Catalogue& catalogue);
 
 bool is_list(std::string_view name);

@@ -1,6 +1,7 @@
 #include "exchange/class_names.h"
 
 #include <algorithm>
+#include <charconv>
 #include <set>
 
 #include "base/error.h"
@@ -18,6 +19,10 @@ using model::Json;
 using Names = std::vector<std::string>;
 
 constexpr size_t largest_text = 64 << 20;
+constexpr size_t most_cells = 4'000'000;
+const std::initializer_list<std::string_view> name_headings{
+    "name",  "classname", "labelname", "displayname", "label",
+    "class", "category",  "names",     "labels",      "classes"};
 
 void add_name(Names& names, std::string_view name, const fs::path& path, size_t line) {
   if (name.empty()) refuse("{}, line {}, is empty; give one class a line.", path.string(), line);
@@ -42,39 +47,120 @@ Names lines_of(std::string_view text, const fs::path& path) {
   return names;
 }
 
-std::optional<size_t> column_of_names(const Names& header) {
-  return data::column_called(header, {"name", "classname", "labelname", "displayname", "label",
-                                      "class", "category", "names", "labels", "classes"});
+bool is_name_heading(const std::string& heading) {
+  return data::column_called({heading}, name_headings).has_value();
 }
 
-/// The names are under a heading such as `name`, or are all that the rows hold beside a count.
-Names column_of(std::string_view text, const fs::path& path) {
-  Names names;
-  std::optional<size_t> headed;
-  int64_t first_number = 0;
-  const auto visit = [&](const Names& fields, size_t line) {
-    if (names.empty() && fields[0].starts_with("sep=")) return;
-    if (!headed && names.empty() && (headed = column_of_names(fields))) return;
-    if (names.empty()) first_number = fields[0] == "1" ? 1 : 0;
-    const bool counted = fields.size() > 1 && headed != 0 && !fields[0].empty() &&
-                         fields[0].find_first_not_of("0123456789") == std::string::npos;
-    if (counted && fields[0] != std::to_string(first_number + std::ssize(names))) {
-      refuse("{}, line {}, is out of order; sort the rows by their numbers.", path.string(), line);
+/// A sheet of classes: a column of names, and perhaps one that numbers them.
+class ClassTable {
+ public:
+  ClassTable(std::string_view text, const fs::path& path) : path_(path) {
+    // A single column shows its separator only where empty ones trail it.
+    const std::string_view first_row = text.substr(0, text.find_first_of("\r\n"));
+    const bool trails = first_row.ends_with(';') || first_row.ends_with('\t');
+    data::read_table(
+        text, path.native(), [&](const Names& fields, size_t line) { add_row(fields, line); },
+        trails ? first_row.back() : ',');
+  }
+
+  /// In the order of their numbers, or else of the rows.
+  Names names() const {
+    if (lines_.empty()) return {};
+    const size_t named = column_of_names();
+    std::optional<std::vector<size_t>> order;
+    for (size_t column = 0; column < columns_.size(); ++column) {
+      if (column == named || !counts_classes(column)) continue;
+      const std::vector<size_t> own = rows_by_number(column);
+      if (order.value_or(own) != own) {
+        refuse("{} numbers its classes in two ways; remove one of those columns.", path_.string());
+      }
+      order = own;
     }
-    const size_t column = headed.value_or(counted ? 1 : 0);
-    if (!headed && fields.size() > column + 1) {
-      refuse("{}, line {}, has several columns; head the one with the classes 'name'.",
-             path.string(), line);
+    Names names;
+    for (size_t i = 0; i < lines_.size(); ++i) {
+      const size_t row = order ? (*order)[i] : i;
+      add_name(names, data::without_formula_guard(columns_[named][row]), path_, lines_[row]);
     }
-    add_name(names, column < fields.size() ? data::without_formula_guard(fields[column]) : "", path,
-             line);
-  };
-  // A single column shows its separator only where empty ones trail it.
-  const std::string_view first_row = text.substr(0, text.find_first_of("\r\n"));
-  const bool trails = first_row.ends_with(';') || first_row.ends_with('\t');
-  data::read_table(text, path.native(), visit, trails ? first_row.back() : ',');
-  return names;
-}
+    return names;
+  }
+
+ private:
+  void add_row(const Names& fields, size_t line) {
+    if (lines_.empty() && fields[0].starts_with("sep=")) return;
+    if (lines_.empty() && header_.empty() && std::ranges::any_of(fields, is_name_heading)) {
+      header_ = fields;
+      return;
+    }
+    const size_t width = std::max({columns_.size(), fields.size(), header_.size()});
+    if (width * (lines_.size() + 1) > most_cells) {
+      refuse("{} has over {} cells, the limit; keep the names alone.", path_.string(), most_cells);
+    }
+    columns_.resize(width, Names(columns_.size() < width ? lines_.size() : 0));
+    for (size_t column = 0; column < width; ++column) {
+      columns_[column].push_back(column < fields.size() ? fields[column] : "");
+    }
+    lines_.push_back(line);
+  }
+
+  bool is_numeric(size_t column) const {
+    return std::ranges::all_of(columns_[column], [](const std::string& cell) {
+      return !cell.empty() && cell.find_first_not_of("0123456789") == std::string::npos;
+    });
+  }
+
+  /// Numbers are the names only where nothing else could be.
+  size_t column_of_names() const {
+    Names headings = header_;
+    std::vector<size_t> worded;
+    for (size_t column = 0; column < columns_.size(); ++column) {
+      if (!is_numeric(column)) {
+        worded.push_back(column);
+      } else if (column < headings.size()) {
+        headings[column].clear();
+      }
+    }
+    if (const auto headed = data::column_called(headings, name_headings)) return *headed;
+    if (worded.size() == 1) return worded[0];
+    if (worded.empty()) {
+      if (const auto headed = data::column_called(header_, name_headings)) return *headed;
+      if (columns_.size() == 1) return 0;
+    }
+    refuse("{} has several columns; head the one with the classes 'name'.", path_.string());
+  }
+
+  /// Other numbers, such as each class's images, have other headings.
+  bool counts_classes(size_t column) const {
+    const std::string heading = column < header_.size() ? header_[column] : "";
+    return is_numeric(column) &&
+           (heading.empty() || is_name_heading(heading) ||
+            data::column_called({heading}, {"id", "index", "idx", "number", "no", "classid",
+                                            "labelid", "classindex", "labelindex", "target"}));
+  }
+
+  std::vector<size_t> rows_by_number(size_t column) const {
+    const Names& cells = columns_[column];
+    std::vector<size_t> numbers(cells.size(), SIZE_MAX);
+    for (size_t row = 0; row < cells.size(); ++row) {
+      std::from_chars(cells[row].data(), cells[row].data() + cells[row].size(), numbers[row]);
+    }
+    const size_t first = std::min<size_t>(std::ranges::min(numbers), 1);
+    std::vector<size_t> rows(cells.size(), SIZE_MAX);
+    for (size_t row = 0; row < cells.size(); ++row) {
+      const size_t place = numbers[row] - first;
+      if (place >= rows.size() || rows[place] != SIZE_MAX) {
+        refuse("{}, line {}, has the number {:.20}; number the classes from 0 or 1, each once.",
+               path_.string(), lines_[row], cells[row]);
+      }
+      rows[place] = row;
+    }
+    return rows;
+  }
+
+  fs::path path_;
+  Names header_;
+  std::vector<Names> columns_;
+  std::vector<size_t> lines_;
+};
 
 }  // namespace
 
@@ -120,7 +206,7 @@ std::vector<std::string> read_classes(const fs::path& path) {
     refuse("{} is not UTF-8 text; save it as that.", path.string());
   }
   const std::string extension = data::extension_of(path.native());
-  if (data::is_one_of(extension, {"csv", "tsv"})) return distinct(column_of(text, path));
+  if (data::is_one_of(extension, {"csv", "tsv"})) return distinct(ClassTable(text, path).names());
   if (extension != "json" && !text.starts_with('{') && !Json::accept(text)) {
     return distinct(lines_of(text, path));
   }

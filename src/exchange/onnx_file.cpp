@@ -65,8 +65,9 @@ class RationedArena : upb_alloc {
   static void* allocate(upb_alloc* own, void* start, size_t before, size_t size, size_t* granted) {
     constexpr size_t largest_small_block = 64 << 10;
     int64_t& left = static_cast<RationedArena*>(own)->left_;
-    if (size > 0 && size <= largest_small_block && (left -= static_cast<int64_t>(size)) < 0) {
-      return nullptr;
+    if (size > 0 && size <= largest_small_block) {
+      left -= static_cast<int64_t>(size);
+      if (left < 0) return nullptr;
     }
     return upb_alloc_global.func(&upb_alloc_global, start, before, size, granted);
   }

@@ -29,8 +29,8 @@ void remove_partial_files(const fs::path& index) {
   for (const fs::directory_entry& entry : fs::directory_iterator(index.parent_path(), ignored)) {
     const std::string name = entry.path().filename();
     if (!name.starts_with(prefix)) continue;
-    const size_t after_process = name.find_first_not_of("0123456789", prefix.size());
-    if (after_process != std::string::npos && name.substr(after_process) == ".partial") {
+    const size_t after_number = name.find_first_not_of("0123456789", prefix.size());
+    if (after_number != std::string::npos && name.substr(after_number) == ".partial") {
       fs::remove(entry.path(), ignored);
     }
   }

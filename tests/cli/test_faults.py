@@ -70,8 +70,7 @@ def test_a_damaged_file_works_or_is_refused(prepared, file, command):
 def test_the_first_signal_stops_the_unpacking_of_an_archive(tmp_path):
     box = Sandbox(tmp_path)
     box.write("data.tar.gz", limits.gzip_bomb(1))
-    process = box.start("check", "data.tar.gz")
-    assert process.wait_for(tmp_path, "cache/data/draft-*")
+    process = accidents.pause_at(box, "cache/data/draft-*/0", "check", "data.tar.gz")
     process.signal(signal.SIGINT)
-    assert process.wait().code == 128 + signal.SIGINT
+    assert accidents.go_on(process).code == 128 + signal.SIGINT
     assert not list((box / "cache/data").iterdir())

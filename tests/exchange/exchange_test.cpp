@@ -140,7 +140,16 @@ TEST_F(Exchange, ClassesAreReadAsSpreadsheetsSaveThem) {
     EXPECT_THAT(in_table(text), ElementsAre("tench, Tinca", "=1", "tabby cat")) << text;
   }
   EXPECT_THAT(refusal([&] { in_table("a,x\nb,y\n"); }), HasSubstr("several columns"));
-  EXPECT_THAT(refusal([&] { in_table("id,name\n0,a\n10,b\n"); }), HasSubstr("out of order"));
+  EXPECT_THAT(refusal([&] { in_table("id,name\n0,a\n10,b\n"); }),
+              HasSubstr("line 3, has the number 10"));
+  for (const char* text :
+       {"name,index\nz,2\nx,0\ny,1\n", "wnid,id,name\nn1,3,z\nn2,1,x\nn3,2,y\n",
+        "label,class\n0,x\n1,y\n2,z\n", "class,label\ny,1\nx,0\nz,2\n", "z,2\nx,0\ny,1\n",
+        "label,breed\n0,x\n1,y\n2,z\n", "name,images\nx,2\ny,1\nz,3\n"}) {
+    EXPECT_THAT(in_table(text), ElementsAre("x", "y", "z")) << text;
+  }
+  EXPECT_THAT(in_table("id,name\n1,30\n0,50\n"), ElementsAre("50", "30"));
+  EXPECT_THAT(refusal([&] { in_table(",id,name\n0,1,a\n1,0,b\n"); }), HasSubstr("in two ways"));
   EXPECT_THAT(classes_in("a\rb\r"), ElementsAre("a", "b"));
 }
 

@@ -232,9 +232,17 @@ TEST_F(Files, ForeignAndNewerFilesAreRefusedWithTheReason) {
               HasSubstr("update Rectifier"));
   EXPECT_THAT(refusal_of(with_header(R"({"__metadata__":{"rectifier.format_version":"1"}})")),
               HasSubstr("incomplete"));
+  const auto nested = [](size_t lists) {
+    return "{\"a\":" + std::string(lists, '[') + std::string(lists, ']') + "}";
+  };
+  for (const size_t lists : {64, 200'000}) {
+    EXPECT_THAT(refusal_of(with_header(nested(lists))), HasSubstr("limit of 64 levels"));
+  }
+  EXPECT_THAT(
+      refusal_of(with_header(R"({"__metadata__":{"a":"\")" + std::string(99, '[') + "\"}}")),
+      HasSubstr("no Rectifier model"));
   for (const std::string& header : std::vector<std::string>{
-           "{\"a\":" + std::string(200'000, '[') + std::string(200'000, ']') + "}", "{\"a\":1}",
-           R"({"a":{"dtype":"F32","shape":[-1],"data_offsets":[0,4]}})",
+           nested(63), "{\"a\":1}", R"({"a":{"dtype":"F32","shape":[-1],"data_offsets":[0,4]}})",
            R"({"a":{"dtype":"F32","shape":[1],"data_offsets":[4,0]}})"}) {
     EXPECT_THAT(refusal_of(with_header(header, "1234")), HasSubstr("damaged"));
   }
