@@ -51,7 +51,7 @@ Object run(PyObject* arguments) {
       command.run(job);
     } catch (const InputError&) {
       // `check` gives its result first, and that names the obstacle.
-      if (job.output().empty()) throw;
+      if (command.describe().name != "check" || job.output().empty()) throw;
     }
   });
   return string(job.output());

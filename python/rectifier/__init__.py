@@ -11,7 +11,7 @@ keywords. It releases the GIL, and stops cleanly on Ctrl-C.
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Unpack, cast
+from typing import Any, Literal, Unpack, cast, overload
 
 from . import _rectifier, options, results
 from ._calls import Images, Listener, words
@@ -78,15 +78,47 @@ def _loaded(model: Path, keywords: Mapping[str, Any]) -> Model:
 
 
 def predict(
-    model: Path, images: Images, *, top: int = 5, **keywords: Unpack[options.Load]
+    model: Path,
+    images: Images,
+    *,
+    top: int = 5,
+    skip_unreadable: bool = False,
+    **keywords: Unpack[options.Load],
 ) -> list[results.Prediction]:
-    """Short for `load(model, ...).predict(images)`."""
-    return _loaded(model, keywords).predict(images, top=top)
+    """Short for `load(model, ...).predict(images, ...)`."""
+    return _loaded(model, keywords).predict(images, top=top, skip_unreadable=skip_unreadable)
 
 
-def embed(model: Path, images: Images, **keywords: Unpack[options.Compute]) -> Rows:
-    """Short for `load(model, ...).embed(images)`."""
-    return _loaded(model, keywords).embed(images)
+@overload
+def embed(
+    model: Path,
+    images: Images,
+    *,
+    skip_unreadable: bool = ...,
+    return_paths: Literal[False] = ...,
+    **keywords: Unpack[options.Compute],
+) -> Rows: ...
+@overload
+def embed(
+    model: Path,
+    images: Images,
+    *,
+    skip_unreadable: bool = ...,
+    return_paths: Literal[True],
+    **keywords: Unpack[options.Compute],
+) -> tuple[Rows, list[str]]: ...
+def embed(
+    model: Path,
+    images: Images,
+    *,
+    skip_unreadable: bool = False,
+    return_paths: bool = False,
+    **keywords: Unpack[options.Compute],
+) -> Rows | tuple[Rows, list[str]]:
+    """Short for `load(model, ...).embed(images, ...)`."""
+    loaded = _loaded(model, keywords)
+    rows, paths = loaded.embed(images, skip_unreadable=skip_unreadable, return_paths=True)
+    return (rows, paths) if return_paths else rows
 
 
 def evaluate(model: Path, data: Path, **keywords: Unpack[options.Evaluate]) -> results.Evaluation:

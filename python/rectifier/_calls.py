@@ -17,6 +17,9 @@ from .results import Epoch
 Source: TypeAlias = str | bytes | NDArray[np.uint8]
 Images: TypeAlias = Path | bytes | NDArray[Any] | Iterable[Path | bytes | NDArray[Any]]
 
+# Options that take several values as one word. Any other is repeated.
+_SEPARATORS = {"--scales": ",", "--size": "x"}
+
 
 class Listener:
     """Hears a job, on the thread that started it."""
@@ -40,19 +43,26 @@ def _text(value: object) -> str:
     return os.fsdecode(value) if isinstance(value, os.PathLike | bytes) else str(value)
 
 
+def _plain(value: object) -> object:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
+def _toml(value: object) -> str:
+    return json.dumps(value) if isinstance(value, bool | list | tuple) else _text(value)
+
+
 def _option_words(name: str, value: object) -> list[str]:
+    value = _plain(value)
     if value is None or value is False:
         return []
     if value is True:
         return [name]
     if isinstance(value, Mapping):
-        return [
-            f"{name}={key}={json.dumps(item) if isinstance(item, bool | list | tuple) else item}"
-            for key, item in value.items()
-        ]
+        return [f"{name}={key}={_toml(_plain(item))}" for key, item in value.items()]
     if isinstance(value, Iterable) and not isinstance(value, str | bytes):
         texts = [_text(item) for item in value]
-        return [f"{name}={text}" for text in ([",".join(texts)] if name == "--scales" else texts)]
+        joined = [_SEPARATORS[name].join(texts)] if name in _SEPARATORS else texts
+        return [f"{name}={text}" for text in joined]
     return [f"{name}={_text(value)}"]
 
 

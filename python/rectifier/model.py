@@ -1,5 +1,7 @@
 """A model that stays ready between calls."""
 
+import os
+import pathlib
 from collections.abc import Callable
 from functools import partial
 from typing import Literal, TypeAlias, TypeVar, Unpack, overload
@@ -20,6 +22,10 @@ def _rows(values: bytearray, width: int) -> Rows:
     return np.frombuffer(values, np.float32).reshape(-1, width)
 
 
+def _absolute(path: Path) -> str:
+    return str(pathlib.Path(path).absolute())
+
+
 class Model:
     """What `load` gives. It also serves as the model's path in the other functions.
 
@@ -33,9 +39,12 @@ class Model:
     options: Load
 
     def __init__(self, path: Path, **options: Unpack[Load]) -> None:
-        call = words("load", [path], options)
-        self._model, self.classes = _rectifier.load(call, Listener())
-        self.path, self.options = call[-1], options
+        self._model, self.classes = _rectifier.load(words("load", [path], options), Listener())
+        # These must still name the same files after a change of the working folder.
+        self.path, self.options = _absolute(path), options.copy()
+        if others := options.get("with_"):
+            several = [others] if isinstance(others, str | os.PathLike) else others
+            self.options["with_"] = [_absolute(other) for other in several]
 
     def predict(
         self, images: Images, *, top: int = 5, skip_unreadable: bool = False

@@ -37,7 +37,7 @@ class Train(Compute, Split, total=False):
     batch: int | None
     lr: float | None
     seed: int | None
-    size: int | str | None
+    size: int | tuple[int, int] | str | None
     width: float | None
     activation: str | None
     init: str | None
@@ -50,7 +50,7 @@ class Train(Compute, Split, total=False):
 class Load(Compute, total=False):
     views: Literal["center", "ten", "map", "dense"] | None
     scales: Sequence[int] | None
-    with_: Sequence[Path] | None
+    with_: Path | Sequence[Path] | None
 
 
 class Evaluate(Load, total=False):
@@ -82,5 +82,5 @@ class Check(Compute, Split, total=False):
 class Import(Output, total=False):
     model: Path | None
     classes: Path | None
-    size: int | str | None
+    size: int | tuple[int, int] | str | None
     pixels: Literal["torchvision", "unit", "signed", "bytes", "caffe"] | None

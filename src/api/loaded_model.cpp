@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <mutex>
 
 #include "api/guesses.h"
@@ -19,6 +20,17 @@ using RowReceiver = FunctionRef<void(const std::string& path, std::span<const fl
 
 bool is_path(const ImageSource& image) { return std::holds_alternative<fs::path>(image); }
 
+/// A model's file is mapped, and may be overwritten in place during a long life.
+void copy_out_of_file(model::Model& model) {
+  std::vector<model::Values> copies;
+  for (int index = 0; index < std::ssize(model.graph.parameters); ++index) {
+    const model::Values mapped = model.weights(index);
+    copies.push_back(model::Values::own({mapped.numbers.begin(), mapped.numbers.end()}));
+  }
+  model.weights = [copies = std::move(copies)](int index) { return copies[index]; };
+  model.velocities = model.squares = model.averages = {};
+}
+
 }  // namespace
 
 class LoadedModel::State {
@@ -27,6 +39,8 @@ class LoadedModel::State {
       : classifier_(options.model, options.protocol),
         compute_(options.compute),
         pool_(api::thread_count(compute_.threads)) {
+    copy_out_of_file(classifier_.model);
+    std::ranges::for_each(classifier_.with, copy_out_of_file);
     classifying_.backend = api::open_backend(compute_, pool_, observer);
     classifier_.announce(observer);
   }
@@ -39,7 +53,8 @@ class LoadedModel::State {
     const auto& images = batch.images;
     for (size_t first = 0, end = 0; first < images.size(); first = end) {
       while (end < images.size() && is_path(images[end]) == is_path(images[first])) ++end;
-      const data::Dataset dataset = list(std::span(images).subspan(first, end - first), first);
+      const data::Dataset dataset =
+          list(std::span(images).subspan(first, end - first), first, observer);
       for (const std::string& note : dataset.notes) observer.warning(note);
       const auto skip = [&](std::span<const data::Skipped> files) {
         for (const data::Skipped& file : files) {
@@ -69,11 +84,11 @@ class LoadedModel::State {
   }
 
  private:
-  data::Dataset list(std::span<const ImageSource> images, size_t first) {
+  data::Dataset list(std::span<const ImageSource> images, size_t first, Observer& observer) {
     if (!is_path(images.front())) return api::memory_images(images, first);
     std::vector<fs::path> paths;
     for (const ImageSource& image : images) paths.push_back(std::get<fs::path>(image));
-    return data::list_images(paths, pool_);
+    return data::list_images(paths, pool_, [&] { api::stop_if_requested(observer); });
   }
 
   api::Inference inference(const data::Dataset& dataset, Output output) {

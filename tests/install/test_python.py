@@ -5,6 +5,7 @@ import importlib
 import io
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -60,7 +61,7 @@ def test_training_equals_the_commands_and_calls_back_on_this_thread(rectifier, c
         epochs=3,
         lr=2e-3,
         seed=None,
-        set={"flip": False, "momentum": 0.8, "schedule": "cosine"},
+        set={"flip": np.False_, "momentum": 0.8, "schedule": "cosine"},
         callback=lambda epoch: heard.append((threading.current_thread(), epoch)),
         **QUICK,
     )
@@ -127,6 +128,9 @@ def test_predictions_and_features_equal_the_commands(rectifier, run, model):
     assert paths == Path("features.paths.txt").read_text().splitlines()
     assert (features.dtype, model.classes) == (np.float32, ["blue", "green", "red"])
     assert rectifier.predict(run["run"], "data/red/0.png")[0]["top"][0]["class"] == "red"
+    with pytest.warns(rectifier.RectifierWarning):
+        rows = rectifier.embed("run", ["absent", paths[0]], skip_unreadable=True, return_paths=True)
+    assert (len(rows[0]), rows[1]) == (1, paths[:1])
     assert rectifier.embed(model, []).shape == (0, features.shape[1])
 
 
@@ -225,6 +229,19 @@ def test_the_keywords_are_the_commands_options(rectifier, name, kind):
     assert typed - {"--out"} == set(offered) - {"--help", "--json", "--out"}
 
 
+def test_a_model_stays_itself_when_its_file_or_the_working_folder_changes(
+    rectifier, run, monkeypatch, tmp_path
+):
+    shutil.copy(run["model"], "live.safetensors")
+    live = rectifier.load("live.safetensors", with_=["live.safetensors"], quiet=np.True_)
+    expected = rectifier.load("run").probabilities("data")
+    with monkeypatch.context() as patch:
+        patch.chdir(tmp_path)
+        assert pickle.loads(pickle.dumps(live)).classes == live.classes
+    Path("live.safetensors").write_bytes(b"")
+    np.testing.assert_allclose(live.probabilities("data"), expected, atol=1e-6)
+
+
 def test_a_model_is_pickled_and_refuses_to_work_after_a_fork(site, model):
     assert pickle.loads(pickle.dumps(model)).options == model.options
     code = """if True:
@@ -271,4 +288,9 @@ def test_the_wheel_brings_the_command(rectifier, site, run):
     assert line["top"][0]["class"] == "blue"
     version = subprocess.check_output([PROGRAM, "--version"], text=True)
     assert version == f"rectifier {rectifier.__version__}\n"
-    assert (site / f"rectifier-{rectifier.__version__}.dist-info").is_dir()
+    names = {path.name for path in site.iterdir()} - {"bin", "__pycache__"}
+    assert names == {
+        "rectifier",
+        "rectifier_command.py",
+        f"rectifier-{version.split()[1]}.dist-info",
+    }
