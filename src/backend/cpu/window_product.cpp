@@ -95,7 +95,11 @@ class WindowProduct final : public Kernel {
 }  // namespace
 
 bool suits_differences(const Program& program, const ProductPass& op) {
+  const auto multiplies = [](const Operation& one) {
+    return std::holds_alternative<ProductForward>(one);
+  };
   return std::holds_alternative<CutWindows>(program.operations.front()) &&
+         std::ranges::count_if(program.operations, multiplies) > 1 &&
          std::min(op.product.input.channels, op.product.output.channels) >= least_units;
 }
 

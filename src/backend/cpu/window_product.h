@@ -6,10 +6,10 @@
 // A fully connected layer on the windows of dense testing. A picture's windows are much alike, and
 // only the mean of their results is wanted. So the mean window is multiplied in int16, and each
 // window's difference from it in int8, at twice the rate. The results are then shifted to have the
-// mean window's result as their mean, which leaves int8's error only in what is averaged away.
+// mean window's result as their mean, which cancels most of int8's error.
 namespace rectifier::backend::cpu {
 
-/// Whether the program classifies windows, and the product is large enough to gain.
+/// Whether the program classifies windows, and has enough to gain. A lone classifier has not.
 bool suits_differences(const Program& program, const ProductPass& op);
 
 /// `bytes` is `machine` with byte_routines(). Neighbouring samples with the same `draw` are windows

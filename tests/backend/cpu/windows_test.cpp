@@ -121,7 +121,7 @@ TEST_F(Windows, ArePooledWhereTheyLie) {
 
 // In noise, windows are as unlike as they can be, which is int8's worst case. A picture with one
 // window has no differences, and so shows the error of mixed precision without int8.
-TEST_F(Windows, InInt8AreNoWorseThanOneWindowWithoutIt) {
+TEST_F(Windows, InInt8HaveAtMostOneAndAHalfTimesALoneWindowsError) {
   const Pictures one(std::vector(6, std::pair(8, 8)));
   const Pictures several({{8, 9}, {9, 9}, {8, 10}, {9, 11}, {12, 10}, {13, 13}});
   for (const char* layer : {"", "{ type = 'spp', levels = [4, 2, 1] },"}) {
@@ -135,6 +135,27 @@ TEST_F(Windows, InInt8AreNoWorseThanOneWindowWithoutIt) {
     EXPECT_LT(plain, 0.03) << layer;
     EXPECT_LT(error(several), 1.5 * plain) << layer;
   }
+}
+
+// One channel is 16 times as large and its weights as much smaller. That is the same function, but
+// it leaves the other numbers of a block 4 of int8's 8 bits.
+TEST_F(Windows, StayCloseWhereChannelsDifferInScale) {
+  const model::Graph graph = network("", 270);
+  const model::ValueSource even = model::initial_values(graph, 1, pool);
+  const auto uneven = [&](int index) {
+    const model::Values given = even(index);
+    std::vector values(given.numbers.begin(), given.numbers.end());
+    const std::string& name = graph.parameters[index].name;
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (name == "conv1.weight" && i < 27) values[i] *= 16;
+      if (name == "fc1.weight" && i / 36 % 19 == 0) values[i] /= 16;
+    }
+    return model::Values::own(values);
+  };
+  const Pictures pictures({{9, 11}, {12, 10}, {13, 13}});
+  EXPECT_LT(largest_log_ratio(slide(*mixed, graph, pictures.samples, uneven),
+                              slide(*reference, graph, pictures.samples, even)),
+            0.03);
 }
 
 // The third picture has more windows than one pass takes.

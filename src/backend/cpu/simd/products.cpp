@@ -220,15 +220,14 @@ void multiply_sparse(Panel left, const uint64_t* masks, int rows, Panel right, i
 }
 
 template <bool int16>
-constexpr ProductRoutines routines{
-    lanes,
-    slab_vectors * lanes,
-    int16 ? 2 : 1,
-    pack_rows<int16>,
-    pack_columns<int16>,
-    pack_transposed < int16 ? 2 : 1,
-    pack_rows < int16 >>
-    , multiply<std::conditional_t<int16, PairSum, FloatSum>>, multiply_sparse<>};
+constexpr ProductRoutines routines{lanes,
+                                   slab_vectors * lanes,
+                                   int16 ? 2 : 1,
+                                   pack_rows<int16>,
+                                   pack_columns<int16>,
+                                   pack_transposed<(int16 ? 2 : 1), pack_rows<int16>>,
+                                   multiply<std::conditional_t<int16, PairSum, FloatSum>>,
+                                   multiply_sparse<>};
 
 ProductRoutines choose(bool int16) { return int16 ? routines<true> : routines<false>; }
 
