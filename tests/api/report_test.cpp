@@ -126,7 +126,7 @@ TEST_F(Pages, AnEvaluationSaysWhatWasRun) {
     EXPECT_THAT(html, HasSubstr(fact));
   }
   EXPECT_THAT(sections_of(html), IsSupersetOf({"Comparison", "Curves", "Neighbours"}));
-  EXPECT_THAT(test::section_text(html, "Curves"), HasSubstr(">two<"));
+  EXPECT_THAT(test::section_text(html, "Curves"), HasSubstr(" two training"));
   EXPECT_THAT(html, Not(HasSubstr(folder.path().string())));
 
   // This network's frame is its input, so it has no corners to crop.
