@@ -3,12 +3,14 @@
 #include <exception>
 #include <memory>
 #include <new>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "cli/command.h"
 #include "cli/completion.h"
 #include "cli/console.h"
+#include "cli/held_output.h"
 #include "cli/launcher.h"
 #include "cli/signals.h"
 #include "rectifier/ranks.h"
@@ -31,7 +33,7 @@ class SilentConsole final : public Console {
   void print(std::string_view /*text*/) override {}
 };
 
-int run(const std::vector<std::string>& words) {
+int run(const std::vector<std::string>& words, std::optional<HeldOutput>& held) {
   const Commands commands = all_commands();
   if (!words.empty() && words.front() == completion_request) {
     for (const std::string& word : completions(commands, std::span(words).subspan(1))) {
@@ -46,6 +48,7 @@ int run(const std::vector<std::string>& words) {
     const size_t devices = listed_devices(command->over_ranks->device.value_or("auto")).size();
     if (devices > 1 && this_rank().count == 1) return launch_ranks(devices, words);
     speaks = this_rank().index == 0;
+    if (speaks && this_rank().count > 1) held.emplace();
   }
   const auto console =
       speaks ? std::make_unique<Console>(command->quiet) : std::make_unique<SilentConsole>();
@@ -68,8 +71,9 @@ int report(const char* prefix, const char* message, int code) {
 int main(int count, char** words) {
   using namespace rectifier;
   using namespace rectifier::cli;
+  std::optional<HeldOutput> held;
   try {
-    return run({words + 1, words + count});
+    return run({words + 1, words + count}, held);
   } catch (const Stopped& stopped) {
     // A reader that has had enough, such as `head`, is not worth a message.
     if (stop_signal() == SIGPIPE) return signal_base + SIGPIPE;

@@ -61,8 +61,14 @@ def test_the_module_loads_and_reports_the_runtimes_error():
     assert plan_on("auto").returncode == 0
 
 
-@pytest.mark.parametrize("device", ["gpu", "cuda:", "cuda:-1", "cuda:0,1", "cuda:99999999999"])
+@pytest.mark.parametrize("device", ["gpu", "cuda:", "cuda:-1", "cuda:99999999999"])
 def test_other_names_are_refused(device):
     result = plan_on(device)
     assert result.returncode == 2
     assert "--device takes auto, cpu, cuda or cuda:N" in result.stderr
+
+
+def test_a_list_is_refused_where_no_ranks_start():
+    result = plan_on("cuda:0,1")
+    assert result.returncode == 2
+    assert "name one device" in result.stderr
