@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from mpi_support import on_ranks, on_unlike_ranks
 from PIL import Image
+from safetensors import safe_open
 from safetensors.numpy import load_file
 
 from bench.contestants import PROGRAM
@@ -161,7 +162,7 @@ def test_one_ranks_error_is_shown_once(home, tmp_path):
     assert "On rank 1: train needs DATA" in on_unlike_ranks(first, ["train"]).stderr
 
 
-def start_long_run(home, run, start, *more, device="cpu", epochs=300):
+def start_long_run(home, run, start, *more, device="cpu", epochs=3000):
     """Gives the process once there is a checkpoint."""
     command = [*start, PROGRAM, *words(home, run, epochs=epochs), *more]
     command[command.index("cpu")] = device
@@ -174,7 +175,9 @@ def start_long_run(home, run, start, *more, device="cpu", epochs=300):
 
 def shorten(run):
     config = run / "config.toml"
-    config.write_text(config.read_text().replace("epochs = 300", "epochs = 30"))
+    saved = safe_open(run / "last.safetensors", "np").metadata()["run_state"]
+    epochs = max(30, len(json.loads(saved)["epochs"]) + 2)
+    config.write_text(config.read_text().replace("epochs = 3000", f"epochs = {epochs}"))
 
 
 def test_a_killed_rank_stops_all_and_others_resume(home, tmp_path):
@@ -204,8 +207,9 @@ def test_ranks_that_no_launcher_stops_miss_the_lost_one(home, tmp_path, lost):
 
 def test_a_resume_on_the_same_ranks_is_exact(home, tmp_path):
     more = ["--parallel", "hybrid", "--set", "averaging=0.9"]
-    succeeded(on_ranks(2, *words(home, tmp_path / "whole", *more, epochs=40)))
-    process = start_long_run(home, tmp_path / "run", mpirun(2), *more, epochs=40)
+    more += ["--set", "checkpoint_share=1"]  # saving each epoch leaves time to stop the run
+    succeeded(on_ranks(2, *words(home, tmp_path / "whole", *more, epochs=80)))
+    process = start_long_run(home, tmp_path / "run", mpirun(2), *more, epochs=80)
     for rank in subprocess.check_output(["pgrep", "-P", str(process.pid)]).split()[1:]:
         os.kill(int(rank), signal.SIGTERM)
     assert "Stopped and saved" in process.communicate(timeout=30)[1]
