@@ -44,7 +44,10 @@ test: wheel peers
 	@$(call configure,build,-DRECTIFIER_TESTS=ON)
 	@$(call compile,build)
 	@$(call run_tests,build)
-	$(PYTHON) -m pytest -q
+	@# The ranks' tests mostly wait for mpirun, so they run beside the others.
+	@$(PYTHON) -m pytest -q tests/cluster > build/ranks.log 2>&1 & \
+		$(PYTHON) -m pytest -q --ignore tests/cluster; failed=$$?; \
+		wait $$! || failed=1; cat build/ranks.log; exit $$failed
 
 sanitize: build-tools
 	@$(call configure,build-sanitize,-DRECTIFIER_SANITIZE=ON)
