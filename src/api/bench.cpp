@@ -194,10 +194,8 @@ BenchResult measure(const BenchOptions& options, const cluster::Ranks& ranks, Ob
 }  // namespace
 
 BenchResult bench(const BenchOptions& options, Observer& observer) {
-  const cluster::Ranks& ranks = cluster::world();
-  BenchResult result;
-  ranks.together("bench", [&] { result = measure(options, ranks, observer); });
-  return result;
+  return api::as_one_job(
+      "bench", [&](const cluster::Ranks& ranks) { return measure(options, ranks, observer); });
 }
 
 }  // namespace rectifier

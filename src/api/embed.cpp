@@ -6,6 +6,7 @@
 #include "api/inference.h"
 #include "api/job.h"
 #include "api/networks.h"
+#include "api/ranks.h"
 #include "base/error.h"
 #include "evaluate/npy.h"
 #include "rectifier/predict.h"
@@ -68,10 +69,8 @@ EmbedResult embed_on(const cluster::Ranks& ranks, const EmbedOptions& options, O
 }  // namespace
 
 EmbedResult embed(const EmbedOptions& options, Observer& observer) {
-  const cluster::Ranks& ranks = cluster::world();
-  EmbedResult result;
-  ranks.together("embed", [&] { result = embed_on(ranks, options, observer); });
-  return result;
+  return api::as_one_job(
+      "embed", [&](const cluster::Ranks& ranks) { return embed_on(ranks, options, observer); });
 }
 
 }  // namespace rectifier

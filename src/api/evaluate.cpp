@@ -142,10 +142,8 @@ Evaluation evaluate_on(const cluster::Ranks& ranks, const EvaluateOptions& optio
 }  // namespace
 
 Evaluation evaluate_model(const EvaluateOptions& options, Observer& observer) {
-  const cluster::Ranks& ranks = cluster::world();
-  Evaluation evaluation;
-  ranks.together("eval", [&] { evaluation = evaluate_on(ranks, options, observer); });
-  return evaluation;
+  return api::as_one_job(
+      "eval", [&](const cluster::Ranks& ranks) { return evaluate_on(ranks, options, observer); });
 }
 
 }  // namespace rectifier

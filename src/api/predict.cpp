@@ -4,6 +4,7 @@
 #include "api/inference.h"
 #include "api/job.h"
 #include "api/protocol.h"
+#include "api/ranks.h"
 #include "base/files.h"
 #include "evaluate/tables.h"
 
@@ -55,10 +56,9 @@ PredictResult predict_on(const cluster::Ranks& ranks, const PredictOptions& opti
 
 PredictResult predict(const PredictOptions& options,
                       const std::function<void(const Prediction&)>& receive, Observer& observer) {
-  const cluster::Ranks& ranks = cluster::world();
-  PredictResult result;
-  ranks.together("predict", [&] { result = predict_on(ranks, options, receive, observer); });
-  return result;
+  return api::as_one_job("predict", [&](const cluster::Ranks& ranks) {
+    return predict_on(ranks, options, receive, observer);
+  });
 }
 
 }  // namespace rectifier

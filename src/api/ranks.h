@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "cluster/ranks.h"
 #include "model/model_file.h"
@@ -12,6 +13,15 @@
 namespace rectifier::api {
 
 struct Session;
+
+/// The result of `job(ranks)`, which all of this process's ranks run together under `name`.
+template <class Job>
+auto as_one_job(std::string_view name, const Job& job) {
+  const cluster::Ranks& ranks = cluster::world();
+  decltype(job(ranks)) result;
+  ranks.together(name, [&] { result = job(ranks); });
+  return result;
+}
 
 /// The device that this rank takes when --device is `asked`.
 std::string own_device(const std::string& asked, const cluster::Ranks& ranks);

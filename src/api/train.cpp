@@ -260,17 +260,14 @@ TrainResult resume_run(const ResumeOptions& options, const cluster::Ranks& ranks
 }  // namespace
 
 TrainResult train_model(const TrainOptions& options, Observer& observer) {
-  const cluster::Ranks& ranks = cluster::world();
-  TrainResult result;
-  ranks.together("train", [&] { result = start_run(options, ranks, observer); });
-  return result;
+  return api::as_one_job(
+      "train", [&](const cluster::Ranks& ranks) { return start_run(options, ranks, observer); });
 }
 
 TrainResult resume_training(const ResumeOptions& options, Observer& observer) {
-  const cluster::Ranks& ranks = cluster::world();
-  TrainResult result;
-  ranks.together("train --resume", [&] { result = resume_run(options, ranks, observer); });
-  return result;
+  return api::as_one_job("train --resume", [&](const cluster::Ranks& ranks) {
+    return resume_run(options, ranks, observer);
+  });
 }
 
 }  // namespace rectifier
